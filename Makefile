@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+PROTOS ?= protos/fedmaas/v1/*.proto
+
+.PHONY: run test test-long lint protos bench
+
+run: $(VENV)/.base
+	$(BIN)/fedmaas simulate
+
+test: $(VENV)/.dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-long: $(VENV)/.dev
+	$(BIN)/pytest -m long
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint protos
+
+protos: $(VENV)/.dev
+	PATH="$(abspath $(BIN)):$$PATH" python -m grpc_tools.protoc --proto_path=protos \
+		--python_out=. --grpc_python_out=. --mypy_out=quiet:. --mypy_grpc_out=quiet:. $(PROTOS)
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(ONLY)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable .
+	touch $@
+
+# PyPI's torch for Linux brings gigabytes of CUDA, so a CPU build is looked for first: among
+# pip's own sources, then on PyTorch's index. Other systems get a CPU build from PyPI.
+$(VENV)/.dev: $(VENV)/.base
+	[ "$$(uname)" != Linux ] || $(PIP) "$$(grep ^torch== constraints.txt)+cpu" 2>/dev/null \
+		|| $(PIP) torch --index-url https://download.pytorch.org/whl/cpu
+	$(PIP) --editable ".[dev]"
+	touch $@
+
+$(VENV)/.bench: $(VENV)/.dev
+	$(PIP) --editable ".[bench]"
+	touch $@

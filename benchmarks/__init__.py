@@ -1,0 +1,1 @@
+"""Timings beside the peers. Each module with a `main` prints Markdown tables."""

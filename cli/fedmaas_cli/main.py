@@ -1,0 +1,27 @@
+"""The entry point: finds the commands, and turns a failure into one line."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from fedmaas.errors import FedmaasError, InputError
+from fedmaas_cli import commands
+
+
+def main() -> None:
+    app = typer.Typer(
+        help="Journey planning that learns from consumers without collecting their data.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    for module in pkgutil.iter_modules(commands.__path__):
+        app.add_typer(importlib.import_module(f"{commands.__name__}.{module.name}").app)
+    try:
+        app(prog_name="fedmaas")
+    except (FedmaasError, OSError) as error:
+        print(f"fedmaas: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,1 @@
+"""The consumer agent: keeps profiles, trips and budgets, and returns gradients."""

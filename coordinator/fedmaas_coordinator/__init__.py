@@ -1,0 +1,1 @@
+"""The coordinator: holds the models, picks cohorts and issues sample indices."""

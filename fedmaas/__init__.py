@@ -1,0 +1,1 @@
+"""Personalised journey planning that learns from consumers without collecting their data."""

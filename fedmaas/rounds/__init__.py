@@ -1,0 +1,1 @@
+"""What a coordinator and its participants exchange in a round, whatever the transport."""

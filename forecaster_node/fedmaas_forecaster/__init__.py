@@ -1,0 +1,1 @@
+"""The forecaster node: keeps one provider's demand history and trains on it."""

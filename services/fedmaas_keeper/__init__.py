@@ -1,0 +1,1 @@
+"""The keeper: removes the masks from sums and adds the noise."""

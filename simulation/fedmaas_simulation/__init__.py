@@ -1,0 +1,1 @@
+"""Wires the roles together, scores the result and writes the report."""

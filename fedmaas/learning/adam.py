@@ -1,0 +1,36 @@
+"""Adam (Kingma and Ba, 2015) and the soft update of a target, in one pass over the parameters."""
+
+import numba
+import numpy as np
+
+from fedmaas.arrays import Floats
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def descend(
+    parameters: Floats,
+    target: Floats,
+    moments: Floats,
+    total: Floats,
+    count: int,
+    steps: int,
+    rate: float,
+    tau: float,
+) -> None:
+    """Take step number `steps` down the mean gradient `total / count`, in place.
+
+    `moments` is (2, length), and the other arrays are (length,).
+    """
+    single = np.float32
+    first, second = moments[0], moments[1]
+    size, unbias = single(rate / (1 - 0.9**steps)), single(1 / (1 - 0.999**steps))
+    share, pull = single(1 / count), single(tau)
+    for i in range(len(parameters)):
+        gradient = single(total[i]) * share
+        mean = single(0.9) * first[i] + single(0.1) * gradient
+        square = single(0.999) * second[i] + single(0.001) * gradient * gradient
+        # A dead unit's moments would decay into denormal numbers, which are slow.
+        first[i] = mean if abs(mean) > single(1e-25) else single(0)
+        second[i] = max(square, single(1e-30))
+        parameters[i] -= size * mean / (np.sqrt(square * unbias) + single(1e-8))
+        target[i] += pull * (parameters[i] - target[i])

@@ -1,0 +1,76 @@
+"""A fully connected network over one flat vector of parameters, with its backward pass."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from fedmaas.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Network:
+    """Linear layers with ReLU between them. Inputs and outputs are (rows, size) float32."""
+
+    sizes: tuple[int, ...]  # the input, each hidden layer, the output
+
+    @cached_property
+    def length(self) -> int:
+        return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.sizes))
+
+    def layers(self, parameters: Floats) -> list[tuple[Floats, Floats]]:
+        """Views of each layer's (..., inputs, outputs) matrix and (..., outputs) bias."""
+        views, start, lead = [], 0, parameters.shape[:-1]
+        for inputs, outputs in pairwise(self.sizes):
+            middle = start + inputs * outputs
+            matrix = parameters[..., start:middle].reshape(*lead, inputs, outputs)
+            start = middle + outputs
+            views.append((matrix, parameters[..., middle:start]))
+        return views
+
+    def initial(self, rng: np.random.Generator) -> Floats:
+        """As in Lillicrap et al. (2016): uniform by fan-in, and an output that starts near 0."""
+        parameters = np.empty(self.length, np.float32)
+        layers = self.layers(parameters)
+        bounds = [size**-0.5 for size in self.sizes[:-2]] + [3e-3]
+        for layer, bound in zip(layers, bounds, strict=True):
+            for part in layer:
+                part[:] = rng.uniform(-bound, bound, part.shape)
+        return parameters
+
+    def forward(self, parameters: Floats, inputs: Floats) -> list[Floats]:
+        """The input of every layer, then the output."""
+        trace = [inputs]
+        for matrix, bias in self.layers(parameters):
+            outputs = trace[-1] @ matrix
+            outputs += bias
+            if len(trace) < len(self.sizes) - 1:
+                np.maximum(outputs, 0, out=outputs)
+            trace.append(outputs)
+        return trace
+
+    def backward(self, parameters: Floats, trace: list[Floats], slope: Floats) -> list[Floats]:
+        """The loss's slope at every layer's output, given its `slope` at the last."""
+        slopes = [slope]
+        for (matrix, _), inputs in zip(self.layers(parameters)[:0:-1], trace[-2:0:-1], strict=True):
+            slope = np.dot(slope, matrix.T)
+            slope *= inputs > 0
+            slopes.insert(0, slope)
+        return slopes
+
+    def input_slope(self, parameters: Floats, trace: list[Floats], slope: Floats) -> Floats:
+        """The loss's (rows, input size) slope at the input."""
+        matrix, _ = self.layers(parameters)[0]
+        return np.dot(self.backward(parameters, trace, slope)[0], matrix.T)  # type: ignore[no-any-return]
+
+    def gradients(
+        self, parameters: Floats, trace: list[Floats], slope: Floats, out: Floats
+    ) -> None:
+        """Fill the (consumers, length) `out`, each from an equal run of consecutive rows."""
+        slopes = self.backward(parameters, trace, slope)
+        for (matrix, bias), inputs, slope in zip(self.layers(out), trace, slopes, strict=False):
+            slope = slope.reshape(len(out), -1, slope.shape[1])
+            inputs = inputs.reshape(len(out), -1, inputs.shape[1])
+            np.matmul(inputs.mT, slope, out=matrix)
+            np.sum(slope, axis=1, out=bias)

@@ -1,0 +1,157 @@
+"""A trained actor, the weights that a scheduler gets from it, and its file."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import ArrayLike
+from pydantic import BaseModel, Field, PositiveInt, ValidationError
+
+from fedmaas.arrays import Floats
+from fedmaas.errors import InputError
+from fedmaas.learning.network import Network
+
+POLICY_FILE = "policy.safetensors"
+FORMAT = 1
+
+Activation: TypeAlias = Literal["softmax", "sigmoid"]
+
+
+def centre(values: Floats) -> Floats:
+    """From [0, 1] to [-1, 1], as every network here takes its inputs."""
+    return 2 * np.asarray(values, np.float32) - 1
+
+
+def activate(logits: Floats, activation: Activation) -> Floats:
+    """(n, 3) weights in [0, 1]."""
+    if activation == "sigmoid":
+        return 0.5 + 0.5 * np.tanh(0.5 * logits)
+    powers: Floats = np.exp(logits - logits.max(axis=1, keepdims=True))
+    powers /= powers.sum(axis=1, keepdims=True)
+    return powers
+
+
+def logit_slope(weights: Floats, slope: Floats, activation: Activation) -> Floats:
+    """A loss's slope before `activate`, given the `weights` it gave and the `slope` at them."""
+    if activation == "sigmoid":
+        return slope * weights * (1 - weights)
+    mean: Floats = (slope * weights).sum(axis=1, keepdims=True)
+    return weights * (slope - mean)
+
+
+@dataclass(frozen=True, eq=False)
+class Actor:
+    network: Network
+    parameters: Floats  # (network.length,) float32
+    activation: Activation
+
+    def __call__(self, states: Floats) -> Floats:
+        """(n, 3) weights for (n, state size) states."""
+        return activate(self.network.forward(self.parameters, centre(states))[-1], self.activation)
+
+
+def grid_steps(grid: float) -> int:
+    """How many steps of `grid` make 1."""
+    if not 1e-6 <= grid <= 1 or not math.isclose(round(1 / grid) * grid, 1, rel_tol=1e-6):
+        raise InputError(f"a grid of {grid} does not divide 1: use one such as 0.1, or 0 for none")
+    return round(1 / grid)
+
+
+def coarsen(weights: Floats, grid: float) -> Floats:
+    """The nearest (n, 3) multiples of `grid` that sum to 1. A grid of 0 changes nothing."""
+    if grid == 0:
+        return weights
+    steps = grid_steps(grid)
+    exact = weights.astype(np.float64) + 1e-30  # Three zeros state no preference.
+    exact *= steps / exact.sum(axis=1, keepdims=True)
+    whole = np.floor(exact)
+    # The steps left over go to the largest remainders.
+    ranks = np.argsort(whole - exact, axis=1, kind="stable").argsort(axis=1)
+    whole += ranks < steps - whole.sum(axis=1, keepdims=True)
+    coarse: Floats = (whole / steps).astype(np.result_type(weights, np.float32))
+    return coarse
+
+
+class _Versioned(BaseModel):
+    format: int
+
+
+class _Description(_Versioned):
+    columns: tuple[str, ...] = Field(min_length=1)
+    hidden: tuple[PositiveInt, ...]
+    activation: Activation
+    grid: float
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    actor: Actor
+    columns: tuple[str, ...]  # what each value of a state is
+    grid: float
+
+    def __post_init__(self) -> None:
+        network, parameters = self.actor.network, self.actor.parameters
+        if network.sizes[0] != len(self.columns) or parameters.shape != (network.length,):
+            raise InputError("the policy's parameters do not fit its columns and layers")
+        if parameters.dtype != np.float32 or not np.isfinite(parameters).all():
+            raise InputError("the policy's parameters are not all finite 32-bit numbers")
+        if self.grid != 0:
+            grid_steps(self.grid)
+
+    def __call__(self, states: ArrayLike) -> Floats:
+        """The (n, 3) weights that the scheduler would get for (n, len(columns)) states."""
+        try:
+            values = np.asarray(states, np.float32)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"states must be an array of numbers: {error}") from None
+        if values.shape[1:] != (len(self.columns),):
+            raise InputError(
+                f"states have shape {values.shape}: give a row for each consumer, with the "
+                f"{len(self.columns)} columns {', '.join(self.columns)}"
+            )
+        if len(outside := np.argwhere(~((values >= 0) & (values <= 1)))):
+            row, column = outside[0]
+            raise InputError(
+                f"{self.columns[column]} is {values[row, column]:g} in row {row}: "
+                "scale each value of a state to [0, 1], as in training"
+            )
+        return coarsen(self.actor(values).astype(np.float64), self.grid)
+
+    def to_bytes(self) -> bytes:
+        description = _Description(
+            format=FORMAT,
+            columns=self.columns,
+            hidden=self.actor.network.sizes[1:-1],
+            activation=self.actor.activation,
+            grid=self.grid,
+        )
+        # A tensor, because safetensors reads its own metadata from files only.
+        text = np.frombuffer(description.model_dump_json().encode(), np.uint8)
+        return safetensors.numpy.save({"description": text, "parameters": self.actor.parameters})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Policy":
+        try:
+            tensors = safetensors.numpy.load(data)
+            text, parameters = tensors["description"].tobytes(), tensors["parameters"]
+            if (found := _Versioned.model_validate_json(text).format) > FORMAT:
+                raise InputError(f"the policy has format {found}, not {FORMAT}: upgrade fedmaas")
+            about = _Description.model_validate_json(text)
+        except (safetensors.SafetensorError, KeyError, ValidationError):
+            raise InputError(f"this is not a whole policy: use a run's {POLICY_FILE}") from None
+        network = Network((len(about.columns), *about.hidden, 3))
+        return cls(Actor(network, parameters, about.activation), about.columns, about.grid)
+
+
+def load_policy(folder: str | Path) -> Policy:
+    """The policy that a run left in its folder."""
+    path = Path(folder) / POLICY_FILE
+    try:
+        return Policy.from_bytes(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; name a run's folder") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

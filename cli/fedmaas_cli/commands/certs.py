@@ -1,0 +1,62 @@
+"""`fedmaas certs`: an authority, and a certificate for each role."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedmaas.rpc.roles import Role
+
+app = typer.Typer(
+    name="certs", help="Issue and renew certificates for mutual TLS.", no_args_is_help=True
+)
+
+AuthorityFolder = Annotated[Path, typer.Option(metavar="DIR", help="The authority's folder.")]
+Days = Annotated[int, typer.Option(min=1, max=36500, help="How long it is valid.")]
+
+
+@app.command()
+def init(authority: AuthorityFolder = Path("authority"), days: Days = 3650) -> None:
+    """Make a certificate authority. One that is already there is kept."""
+    from fedmaas.rpc.certificates import AUTHORITY_KEY, Authority
+
+    Authority.create(authority, days)
+    print(f"The authority is in {authority}. Keep {AUTHORITY_KEY} secret: it can grant any role.")
+
+
+@app.command()
+def issue(
+    role: Role,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For ca.crt, tls.crt and tls.key.")],
+    name: Annotated[str, typer.Option(help="Who holds it. The default is the role.")] = "",
+    host: Annotated[
+        list[str] | None, typer.Option(help="A further DNS name or IP address. Repeatable.")
+    ] = None,
+    authority: AuthorityFolder = Path("authority"),
+    days: Days = 365,
+    replace: Annotated[bool, typer.Option("--replace", help="Overwrite a key in --out.")] = False,
+) -> None:
+    """Make a key and a certificate for one role."""
+    from fedmaas.errors import InputError
+    from fedmaas.rpc.certificates import Authority
+    from fedmaas.rpc.tls import KEY
+
+    if (out / KEY).exists() and not replace:
+        raise InputError(f"{out} already holds a key: use `fedmaas certs renew`, or add --replace")
+    Authority(authority).issue(out, role, name, host or (), days)
+    print(f"Issued {out} for the role {role}, valid for {days} days.")
+
+
+@app.command()
+def renew(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...")],
+    authority: AuthorityFolder = Path("authority"),
+    days: Days = 365,
+) -> None:
+    """Extend certificates in place. Running services and clients pick them up."""
+    from fedmaas.rpc.certificates import Authority
+
+    issuer = Authority(authority)
+    for folder in folders:
+        issuer.renew(folder, days)
+        print(f"Renewed {folder} for {days} days.")

@@ -1,0 +1,13 @@
+"""Writing a file that another process may read at any moment."""
+
+import tempfile
+from pathlib import Path
+
+
+def replace_file(path: Path, content: bytes, mode: int = 0o644) -> None:
+    """A reader sees the old content or the new, and never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as draft:
+        draft.write(content)
+    Path(draft.name).chmod(mode)
+    Path(draft.name).replace(path)

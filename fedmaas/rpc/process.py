@@ -1,0 +1,61 @@
+"""A service as a process: its logs, and the signals that end it."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from fedmaas.errors import FedmaasError
+from fedmaas.rpc.config import ServiceSettings
+from fedmaas.rpc.logs import log_as_json
+
+_ORPHAN_SECONDS = 3.0
+
+C = TypeVar("C", bound=ServiceSettings)
+
+log = logging.getLogger(__name__)
+
+
+def run_service(name: str, serve: Callable[[C], Coroutine[Any, Any, None]], config: C) -> None:
+    """Run `serve` until SIGTERM or SIGINT cancels it, and let it drain."""
+
+    async def main() -> None:
+        service = asyncio.create_task(serve(config))
+
+        def stop() -> None:
+            if not service.cancelling():  # A second signal must not cut the drain short.
+                service.cancel()
+
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop)
+        with suppress(asyncio.CancelledError):
+            await service
+
+    log_as_json(name, config.log_level)
+    try:
+        asyncio.run(main())
+    except (FedmaasError, OSError):
+        raise
+    except Exception:
+        log.critical("the service failed", exc_info=True)
+        sys.exit(1)
+    log.info("stopped")
+
+
+def end_with_stdin() -> None:
+    """End this process once its standard input closes, which a killed parent cannot help doing."""
+
+    def watch() -> None:
+        while os.read(0, 1024):
+            pass
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(_ORPHAN_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=watch, name="parent", daemon=True).start()

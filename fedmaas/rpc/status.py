@@ -1,0 +1,40 @@
+"""Our errors as gRPC statuses, and back."""
+
+from collections.abc import Mapping
+
+from grpc import StatusCode
+
+from fedmaas.errors import FedmaasError, InputError, Unavailable
+
+Codes = Mapping[type[Exception], StatusCode]
+
+_CODES: Codes = {
+    InputError: StatusCode.INVALID_ARGUMENT,
+    Unavailable: StatusCode.UNAVAILABLE,
+    FedmaasError: StatusCode.FAILED_PRECONDITION,
+}
+_PASSING = {StatusCode.UNAVAILABLE, StatusCode.DEADLINE_EXCEEDED, StatusCode.CANCELLED}
+
+
+class StatusError(FedmaasError):
+    """A call that failed with a code of its own, such as NOT_FOUND or PERMISSION_DENIED."""
+
+    def __init__(self, code: StatusCode, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def code_of(error: Exception, codes: Codes) -> StatusCode | None:
+    """None marks an unexpected error, whose text may quote data and must not be shown."""
+    if isinstance(error, StatusError):
+        return error.code
+    known = {**_CODES, **codes}
+    return next((known[kind] for kind in type(error).__mro__ if kind in known), None)
+
+
+def error_of(code: StatusCode, details: str, server: str) -> FedmaasError:
+    if code is StatusCode.INVALID_ARGUMENT:
+        return InputError(details)
+    if code in _PASSING:
+        return Unavailable(f"{server} is unavailable: {details}")
+    return StatusError(code, details)

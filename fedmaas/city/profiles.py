@@ -1,0 +1,36 @@
+"""The table of profiles: a column for each trait, and optionally `count`."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fedmaas.arrays import Floats
+from fedmaas.city.model import Profiles
+from fedmaas.errors import InputError
+from fedmaas.tables import Number, open_table, write_table
+
+
+def read_profiles(path: Path) -> Profiles:
+    """A city's own table, whose values are already in [0, 1]."""
+    table = open_table(path, ("count",))
+    traits = [name for name in table.names if name != table.find("count")]
+    columns = table.read(
+        {name: Number(name, minimum=0, maximum=1) for name in traits}
+        | {"count": Number("count", minimum=0)}
+    )
+    counts = columns.pop("count")
+    if not traits or not counts.any():
+        raise InputError(f"{path} has no profiles: give it a column for each trait, and rows")
+    values = np.column_stack(list(columns.values()))
+    return Profiles(tuple(name.lower() for name in traits), values[counts > 0], counts[counts > 0])
+
+
+def write_profiles(profiles: Profiles, path: Path) -> None:
+    traits = dict(zip(profiles.columns, profiles.values.T, strict=True))
+    write_table(path, traits | {"count": profiles.counts})
+
+
+def count_profiles(columns: tuple[str, ...], values: Floats, counts: Floats) -> Profiles:
+    """Merge equal rows, so that the table keeps no trace of who came where in the source."""
+    distinct, row = np.unique(values.round(6), axis=0, return_inverse=True)
+    return Profiles(columns, distinct, np.bincount(row, counts))

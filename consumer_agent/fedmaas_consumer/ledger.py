@@ -1,0 +1,158 @@
+"""An agent's own limits, and the durable record of what each consumer has spent."""
+
+import json
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+
+from fedmaas.arrays import Bools
+from fedmaas.privacy.accounting import epsilon_for, has_room, rho_for, round_rho
+from fedmaas.privacy.outbox import OUTBOX_SCHEMA, Outbox
+from fedmaas.privacy.trust import Trust
+from fedmaas.rounds.messages import Refusal, Upload
+from fedmaas.storage import Database
+from fedmaas.v1.rounds_pb2 import (
+    REFUSAL_REASON_BUDGET_SPENT,
+    REFUSAL_REASON_INVALID,
+    REFUSAL_REASON_TERMS,
+    RoundTerms,
+)
+
+_DAY = 86_400
+
+# `rho` is what has been spent in the period that began at `since`.
+_SCHEMA = """
+CREATE TABLE budgets (
+    consumer TEXT PRIMARY KEY, rho REAL NOT NULL, since REAL NOT NULL,
+    lifetime_rho REAL NOT NULL, rounds INTEGER NOT NULL
+) WITHOUT ROWID;
+"""
+_CHARGE = """
+INSERT INTO budgets SELECT value, :cost, :now, :cost, 1 FROM json_each(:consumers) WHERE true
+ON CONFLICT (consumer) DO UPDATE SET
+    rho = iif(since > :lapsed, rho, 0) + :cost,
+    since = iif(since > :lapsed, since, :now),
+    lifetime_rho = lifetime_rho + :cost,
+    rounds = rounds + 1
+"""
+
+
+class Limits(Trust):
+    """Set by the agent's owner. Nothing that a coordinator sends can change them."""
+
+    epsilon: float = Field(4.0, gt=0)
+    """The most that one consumer spends, over all runs."""
+    delta: float = Field(1e-5, gt=0, lt=1)
+    """The delta that goes with epsilon."""
+    min_cohort: int = Field(10, ge=1)
+    """The fewest consumers to be summed with."""
+    renewal_days: float | None = Field(None, gt=0)
+    """Refill a budget this long after its first charge. By default a budget is for life."""
+
+    def check(self, terms: RoundTerms, *, simulated: bool) -> float:
+        """The rho to charge each contributor. Raises `Refusal` for terms beyond these limits."""
+        if simulated and not terms.keepers:
+            return 0.0
+        self.check_masking(terms)
+        if math.isfinite(cost := round_rho(terms)):
+            return cost
+        if simulated:
+            return 0.0
+        raise Refusal(REFUSAL_REASON_TERMS, "real consumers take part only in rounds with noise")
+
+
+@dataclass(frozen=True)
+class Balance:
+    """What one consumer has spent, at the delta of the agent's limits."""
+
+    epsilon: float  # since the budget was last renewed
+    lifetime_epsilon: float
+    rounds: int
+    renews_at: float | None  # Unix time
+
+
+class Ledger:
+    """Keyed by a consumer's stable id. Nothing removes an entry, so forgetting refills nothing.
+
+    A round goes `recall`, `room`, then `charge`, and each of them checks the terms.
+    """
+
+    def __init__(
+        self,
+        path: Path | str,
+        limits: Limits,
+        *,
+        simulated: bool = False,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.limits = limits
+        self._simulated = simulated
+        self._clock = clock
+        self._period = limits.renewal_days * _DAY if limits.renewal_days else math.inf
+        self._database = Database(path, "privacy ledger", _SCHEMA + OUTBOX_SCHEMA)
+        self._outbox = Outbox(self._database)
+
+    def recall(self, terms: RoundTerms) -> Upload | None:
+        """The upload already made and paid for under `terms`, to be sent again."""
+        self.limits.check(terms, simulated=self._simulated)
+        return self._outbox.recall(terms) if terms.keepers else None
+
+    def room(self, terms: RoundTerms, consumers: Sequence[str]) -> Bools:
+        """(consumers,) whether each can pay for the round."""
+        cost = self.limits.check(terms, simulated=self._simulated)
+        return self._room(consumers, cost, self._clock())
+
+    def charge(self, terms: RoundTerms, consumers: Sequence[str], upload: Upload) -> Upload:
+        """Charge the upload's contributors and store it, all or nothing. Send what is returned."""
+        cost = self.limits.check(terms, simulated=self._simulated)
+        if not terms.keepers:
+            return upload
+        with self._database.transaction() as sql:
+            if earlier := self._outbox.recall(terms):
+                return earlier
+            if len(consumers) != len(upload.contributors):
+                raise Refusal(REFUSAL_REASON_INVALID, "each contributor must be charged")
+            now = self._clock()
+            if not self._room(consumers, cost, now).all():
+                raise Refusal(REFUSAL_REASON_BUDGET_SPENT, "a contributor's budget is spent")
+            charge = {"cost": cost, "now": now, "lapsed": now - self._period}
+            sql.execute(_CHARGE, charge | {"consumers": json.dumps(list(consumers))})
+            return self._outbox.store(terms, upload)
+
+    def balance(self, consumer: str) -> Balance:
+        rows = self._database.query(
+            "SELECT rho, since, lifetime_rho, rounds FROM budgets"
+            " WHERE consumer = (SELECT value FROM json_each(?))",
+            json.dumps([consumer]),
+        )
+        rho, since, lifetime_rho, rounds = rows[0] if rows else (0.0, math.inf, 0.0, 0)
+        renews_at = since + self._period
+        if renews_at <= self._clock():
+            rho, renews_at = 0.0, math.inf
+        return Balance(
+            epsilon_for(rho, self.limits.delta),
+            epsilon_for(lifetime_rho, self.limits.delta),
+            rounds,
+            renews_at if math.isfinite(renews_at) else None,
+        )
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _room(self, consumers: Sequence[str], cost: float, now: float) -> Bools:
+        # Twice in one sum would cost four times as much, not twice.
+        if len(set(consumers)) != len(consumers):
+            raise Refusal(REFUSAL_REASON_INVALID, "a cohort must name each consumer once")
+        rows = self._database.query(
+            "SELECT ifnull(rho, 0) FROM json_each(?)"
+            " LEFT JOIN budgets ON consumer = value AND since > ? ORDER BY key",
+            json.dumps(list(consumers)),
+            now - self._period,
+        )
+        spent = np.array([rho for (rho,) in rows], np.float64)
+        return has_room(spent, cost, rho_for(self.limits.epsilon, self.limits.delta))

@@ -1,0 +1,1 @@
+"""A private round: clipped integers, masks that only keepers can remove, noise, and its cost."""

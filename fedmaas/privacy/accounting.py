@@ -1,0 +1,76 @@
+"""What rounds cost a consumer.
+
+Costs are kept in zero-concentrated differential privacy (zCDP), where the rho of rounds add up,
+and are turned into epsilon as in Canonne, Kamath and Steinke, "The Discrete Gaussian for
+Differential Privacy" (2020). The neighbouring case replaces one consumer's uploads with zeros.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from fractions import Fraction
+from functools import lru_cache
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedmaas.errors import InputError
+from fedmaas.v1.rounds_pb2 import Block, RoundTerms
+
+Rho = TypeVar("Rho", float, NDArray[np.float64])
+
+# Rounds that cost budget / n each may add up to a hair over the budget in floating point.
+# `has_room` forgives this much, and `rho_for` holds back more, so epsilon is never passed.
+_SLACK = 1e-9
+
+
+def blocks_rho(blocks: Iterable[Block]) -> float:
+    """The cost of one sum under one keeper's noise. The other keepers' is not relied on."""
+    sent = [block for block in blocks if block.norm_bound]
+    if not all(block.noise_scale for block in sent):
+        return math.inf
+    return float(sum(Fraction(block.norm_bound, block.noise_scale) ** 2 for block in sent) / 2)
+
+
+def round_rho(terms: RoundTerms) -> float:
+    """What an upload costs each contributor: infinity in a plain or noiseless round."""
+    return blocks_rho(terms.blocks) if terms.keepers else math.inf
+
+
+def has_room(spent: Rho, cost: float, budget: float) -> NDArray[np.bool_]:
+    """Whether those who have `spent` so much of `rho_for(epsilon, delta)` can pay `cost` too."""
+    return np.asarray(spent + cost <= budget * (1 + _SLACK))
+
+
+def epsilon_for(rho: float, delta: float) -> float:
+    """The epsilon that a total cost of `rho` amounts to."""
+    if not (rho >= 0 and 0 < delta < 1):
+        raise InputError(f"rho must be at least 0 and delta between 0 and 1, not {rho} and {delta}")
+    if rho in (0, math.inf):
+        return rho
+    surprise = -math.log(delta)
+    # Every Renyi order 1 + x gives a true bound. The least is where its derivative is zero.
+    x = _largest(lambda x: rho * x * x + math.log1p(x) <= surprise)
+    return max(0.0, rho * (1 + x) - math.log1p(1 / x) + (surprise - math.log1p(x)) / x)
+
+
+def replace_one_epsilon(rho: float, delta: float) -> float:
+    """The epsilon for swapping one consumer for another, which moves a sum twice as far."""
+    return epsilon_for(4 * rho, delta)
+
+
+@lru_cache(maxsize=64)
+def rho_for(epsilon: float, delta: float) -> float:
+    """The budget that stays within `epsilon`."""
+    if not 0 < epsilon < math.inf:
+        raise InputError(f"epsilon cannot be {epsilon}: choose a positive number, such as 4")
+    return _largest(lambda rho: epsilon_for(rho, delta) <= epsilon) * (1 - 2 * _SLACK)
+
+
+def _largest(holds: Callable[[float], bool]) -> float:
+    """The largest positive number for which a condition still holds, by bisection."""
+    low, high = 1e-100, 1e100
+    for _ in range(62):
+        middle = math.sqrt(low * high)
+        low, high = (middle, high) if holds(middle) else (low, middle)
+    return low

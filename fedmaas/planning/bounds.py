@@ -11,7 +11,16 @@ import numpy as np
 from numba import njit
 
 from fedmaas.arrays import Floats, Ints
-from fedmaas.planning.search import Graph, Guide, Triple, new_tree, search, triple, unguided
+from fedmaas.planning.search import (
+    EVERYWHERE,
+    Graph,
+    Guide,
+    Triple,
+    new_tree,
+    search,
+    triple,
+    unguided,
+)
 
 FINEST_GRID = 5
 MOST_WORK = 10**8
@@ -35,7 +44,7 @@ def build_bounds(backward: Graph) -> Bounds:
             targets = np.repeat(np.arange(places), len(corners))
             weights = np.tile(np.array(corners) / steps, (places, 1))
             tolls = np.zeros(len(backward.link))
-            table = costs_from(backward, targets, np.full_like(targets, -1), weights, tolls)
+            table = costs_from(backward, targets, np.full_like(targets, EVERYWHERE), weights, tolls)
             return Bounds(table, steps)
     return Bounds(np.zeros((1, places)), 0)
 
@@ -46,7 +55,7 @@ def costs_from(graph: Graph, sources: Ints, until: Ints, weights: Floats, tolls:
     tree, guide = new_tree(graph), unguided(graph)
     costs = np.empty((len(sources), len(tree.cost)))
     for k in range(len(sources)):
-        cap = search(graph, tree, sources[k], until[k], triple(weights, k), tolls, guide)
+        cap = search(graph, tree, sources[k], until[k], triple(weights, k), tolls, guide, np.inf)
         for place in range(len(tree.cost)):
             costs[k, place] = min(tree.cost[place], cap, UNREACHABLE)
     return costs

@@ -16,6 +16,7 @@ EVERYWHERE = -1
 """As a target: settle every place that can be reached."""
 
 TIE_BREAK = 1e-10
+"""The most that breaking ties adds to a link for each utility, as a share of a typical link."""
 
 
 class Graph(NamedTuple):
@@ -27,6 +28,7 @@ class Graph(NamedTuple):
     link: Ints  # (links,) the network's index of each sorted link
     tails: Ints  # (links,) in the network's order, like the next
     utilities: Floats  # (links, 3)
+    sizes: Floats  # (2, 3) each utility's typical value, then one over its largest
 
 
 class Tree(NamedTuple):
@@ -45,6 +47,8 @@ def build_graph(places: int, tails: Ints, heads: Ints, utilities: Floats) -> Gra
     pair_of_link = tails * places + heads
     link = np.argsort(pair_of_link, kind="stable")
     pairs, first_link = np.unique(pair_of_link[link], return_index=True)
+    positive = [column[column > 0] for column in utilities.T]
+    sizes = [(np.median(x), 1 / max(x.max(), 1e-15)) if len(x) else (0.0, 0.0) for x in positive]
     return Graph(
         # Unsigned indices spare the compiled code a test for counting from the end.
         first_pair=np.searchsorted(pairs, np.arange(places + 1) * places).astype(np.uint32),
@@ -53,6 +57,7 @@ def build_graph(places: int, tails: Ints, heads: Ints, utilities: Floats) -> Gra
         link=link.astype(np.uint32),
         tails=tails,
         utilities=np.array(utilities, np.float64, order="C"),
+        sizes=np.array(sizes, np.float64).T.copy(),
     )
 
 
@@ -68,11 +73,12 @@ def new_tree(graph: Graph) -> Tree:
 
 
 @njit(cache=True, inline="always")
-def untied(weights: Triple) -> Triple:
+def untied(sizes: Floats, weights: Triple) -> Triple:
     """Of equally cheap journeys, these weights prefer the best in what `weights` ignore."""
-    total = weights[0] + weights[1] + weights[2]
-    extra = TIE_BREAK * total if total > 0 else 1.0
-    return weights[0] + extra, weights[1] + extra, weights[2] + extra
+    typical = link_cost(sizes, 0, weights)
+    extra = TIE_BREAK * typical if typical > 0 else 1.0
+    time, discomfort, price = triple(sizes, 1)
+    return weights[0] + extra * time, weights[1] + extra * discomfort, weights[2] + extra * price
 
 
 @njit(cache=True, inline="always")
@@ -89,17 +95,24 @@ def link_cost(utilities: Floats, link: int, weights: Triple) -> float:
 
 @njit(cache=True, nogil=True)
 def search(
-    graph: Graph, tree: Tree, source: int, target: int, weights: Triple, tolls: Floats, guide: Guide
+    graph: Graph,
+    tree: Tree,
+    source: int,
+    target: int,
+    weights: Triple,
+    tolls: Floats,
+    guide: Guide,
+    limit: float,
 ) -> float:
-    """The least cost to `target`, or infinity. A link with an infinite toll is closed."""
-    first_pair, pair_head, first_link, sorted_link, _, utilities = graph
+    """The least cost to `target`, or `limit` if that is no more. An infinite toll closes a link."""
+    first_pair, pair_head, first_link, sorted_link, _, utilities, _ = graph
     cost, via, settled, seen, keys, queued = tree
     table, (a, b, c), (of_a, of_b, of_c) = guide
     for i in range(1, seen[0] + 1):
         cost[seen[i]], settled[seen[i]] = np.inf, -1
     cost[source], seen[0], seen[1] = 0.0, 1, source
     size, rank = _push(keys, queued, 0, 0.0, source), 0
-    while size:
+    while size > 0 and keys[0] < limit:
         place = queued[0]
         size = _pop(keys, queued, size)
         if settled[place] >= 0:
@@ -126,7 +139,7 @@ def search(
                 cost[head], via[head] = reached, best
                 ahead = of_a * table[a, head] + of_b * table[b, head] + of_c * table[c, head]
                 size = _push(keys, queued, size, reached + ahead, head)
-    return np.inf
+    return limit
 
 
 @njit(cache=True)

@@ -7,6 +7,7 @@ from fedmaas.arrays import Floats, Ints
 from fedmaas.planning.bounds import Bounds, guide_to
 from fedmaas.planning.plans import Reason
 from fedmaas.planning.search import (
+    EVERYWHERE,
     Graph,
     append_path,
     link_cost,
@@ -40,15 +41,18 @@ def shortest_journeys(
         if min(origin, destination) < 0 or max(origin, destination) >= len(tree.cost):
             reasons[k] = Reason.UNKNOWN_PLACE.value
         else:
-            nudged = untied(given)
+            nudged = untied(graph.sizes, given)
             guide = guide_to(bounds, destination, nudged)
-            if search(graph, tree, origin, destination, nudged, closed, guide) < np.inf:
+            if search(graph, tree, origin, destination, nudged, closed, guide, np.inf) < np.inf:
                 links, used = append_path(graph.tails, tree.via, origin, destination, links, used)
                 for i in range(offsets[k], used):
                     costs[k] += link_cost(graph.utilities, links[i], given)
             else:
                 reopened = np.zeros(len(closed))
-                joined = search(graph, tree, origin, destination, nudged, reopened, guide) < np.inf
+                joined = (
+                    search(graph, tree, origin, destination, nudged, reopened, guide, np.inf)
+                    < np.inf
+                )
                 reasons[k] = Reason.NO_CAPACITY.value if joined else Reason.NO_CONNECTION.value
         offsets[k + 1] = used
     return offsets, links[:used], reasons, costs
@@ -81,8 +85,9 @@ def totals_to_everywhere(
     tree, guide = new_tree(graph), unguided(graph)
     order = np.empty(len(tree.cost), np.int64)
     for g in range(len(weights)):
+        nudged = untied(graph.sizes, triple(weights, g))
         for o, origin in enumerate(origins):
-            search(graph, tree, origin, np.int64(-1), untied(triple(weights, g)), closed, guide)
+            search(graph, tree, origin, np.int64(EVERYWHERE), nudged, closed, guide, np.inf)
             for place in tree.seen[1 : tree.seen[0] + 1]:
                 order[tree.settled[place]] = place
             for k in range(values.shape[1]):

@@ -1,0 +1,83 @@
+"""The exact finish: Problem 1 as an integer programme, on the links that tolls do not rule out.
+
+The best plan over the paths generated so far need not be the best plan. But a plan costs the
+lower bound plus what each of its journeys, refusals and empty seats wastes at the tolls. So
+every plan within a margin of the bound uses only links that waste less than that margin.
+"""
+
+from typing import NamedTuple
+
+import highspy
+import numpy as np
+
+from fedmaas.arrays import Floats
+from fedmaas.planning.contest import Contest, Paths, gather_paths, links_within
+from fedmaas.planning.highs import Status, Stopped, new_solver, run
+
+MAX_VARIABLES = 1_000_000
+
+
+class Relaxation(NamedTuple):
+    """Equation 4 traded for tolls, among the plans that serve `served` requests."""
+
+    served: int
+    tolls: Floats  # (links,)
+    least: Floats  # (n,) no more than each request's least cost with tolls
+    bound: float
+    """None of those plans costs less."""
+
+
+class Finish(NamedTuple):
+    flows: Paths | None
+    """The links of the best plan found, in no order."""
+    bound: float
+    """No plan that serves as many costs less. Infinite if there is none."""
+    complete: bool
+
+
+def finish(contest: Contest, relaxation: Relaxation, margin: float, deadline: float) -> Finish:
+    """Search all the plans that cost at most `margin` more than the relaxation's bound."""
+    served, tolls, least, bound = relaxation
+    n, places = len(least), len(contest.graph.first_pair)
+    last = np.partition(least, served - 1)[served - 1]  # What the marginal request pays.
+    loose = margin + 1e-7 + 1e-12 * last
+    arcs = links_within(contest, tolls, np.minimum(least, last) + loose, MAX_VARIABLES)
+    if len(arcs.links) == MAX_VARIABLES:
+        raise Stopped
+    owners, links, m = arcs.owners, arcs.links, len(arcs.links)
+    everyone = np.arange(n)
+
+    # A column for each arc, then one for serving each request, which closes its flow into a loop.
+    leaves = np.append(contest.graph.tails[links], contest.destinations)
+    reaches = np.append(contest.backward.tails[links], contest.origins)
+    stops = np.column_stack([leaves, reaches]) + places * np.append(owners, everyone)[:, None]
+    balances, balance = np.unique(stops.ravel(), return_inverse=True)  # equation 3
+    used, seat = np.unique(links, return_inverse=True)  # equation 4
+    third = len(balances) + np.append(seat, np.full(n, len(used)))
+    seats = contest.capacity[used]
+
+    model = highspy.HighsLp()
+    model.num_col_, model.num_row_ = m + n, len(balances) + len(used) + 1
+    costs = np.einsum("ij,ij->i", contest.graph.utilities[links], contest.weights[owners])
+    model.col_cost_ = np.append(costs, np.zeros(n))  # equation 2
+    model.col_lower_ = np.append(np.zeros(m), last - least > loose)
+    model.col_upper_ = np.ones(m + n)
+    model.integrality_ = [highspy.HighsVarType.kInteger] * (m + n)  # equation 1
+    must_fill = np.where(tolls[used] > loose, seats, 0)
+    model.row_lower_ = np.concatenate([np.zeros(len(balances)), must_fill, [served]])
+    model.row_upper_ = np.concatenate([np.zeros(len(balances)), seats, [served]])
+    model.a_matrix_.start_ = 3 * np.arange(m + n + 1)
+    model.a_matrix_.index_ = np.column_stack([balance.reshape(-1, 2), third]).ravel()
+    model.a_matrix_.value_ = np.tile([1.0, -1.0, 1.0], m + n)
+
+    solver = new_solver(mip_rel_gap=0.0, mip_abs_gap=1e-9, mip_heuristic_run_feasibility_jump=False)
+    solver.passModel(model)
+    status, info = run(solver, deadline), solver.getInfo()
+    if status == Status.kInfeasible:
+        return Finish(None, bound + margin, True)
+    flows = None
+    if info.primal_solution_status == highspy.kSolutionStatusFeasible:
+        taken = np.array(solver.getSolution().col_value[:m]) > 0.5
+        flows = gather_paths(n, owners[taken], links[taken])
+    proven = info.mip_dual_bound if status in (Status.kOptimal, Status.kTimeLimit) else bound
+    return Finish(flows, min(proven, bound + margin), status == Status.kOptimal)

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
+import numba
 import numpy as np
 
 from fedmaas.arrays import Floats
+from fedmaas.learning.sparse import multiply
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,11 @@ class Network:
         """The input of every layer, then the output."""
         trace = [inputs]
         for matrix, bias in self.layers(parameters):
-            outputs = trace[-1] @ matrix
-            outputs += bias
+            outputs = multiply(trace[-1], matrix)
             if len(trace) < len(self.sizes) - 1:
-                np.maximum(outputs, 0, out=outputs)
+                _rectify(outputs, bias)
+            else:
+                outputs += bias
             trace.append(outputs)
         return trace
 
@@ -54,15 +57,15 @@ class Network:
         """The loss's slope at every layer's output, given its `slope` at the last."""
         slopes = [slope]
         for (matrix, _), inputs in zip(self.layers(parameters)[:0:-1], trace[-2:0:-1], strict=True):
-            slope = np.dot(slope, matrix.T)
-            slope *= inputs > 0
+            slope = multiply(slope, matrix.T)
+            _gate(slope, inputs)
             slopes.insert(0, slope)
         return slopes
 
     def input_slope(self, parameters: Floats, trace: list[Floats], slope: Floats) -> Floats:
         """The loss's (rows, input size) slope at the input."""
         matrix, _ = self.layers(parameters)[0]
-        return np.dot(self.backward(parameters, trace, slope)[0], matrix.T)  # type: ignore[no-any-return]
+        return multiply(self.backward(parameters, trace, slope)[0], matrix.T)
 
     def gradients(
         self, parameters: Floats, trace: list[Floats], slope: Floats, out: Floats
@@ -72,5 +75,23 @@ class Network:
         for (matrix, bias), inputs, slope in zip(self.layers(out), trace, slopes, strict=False):
             slope = slope.reshape(len(out), -1, slope.shape[1])
             inputs = inputs.reshape(len(out), -1, inputs.shape[1])
-            np.matmul(inputs.mT, slope, out=matrix)
+            if len(out) == 1:
+                multiply(inputs[0].T, slope[0], out=matrix[0])
+            else:
+                np.matmul(inputs.mT, slope, out=matrix)
             np.sum(slope, axis=1, out=bias)
+
+
+@numba.njit(cache=True, nogil=True)
+def _rectify(outputs: Floats, bias: Floats) -> None:
+    for row in range(outputs.shape[0]):
+        for unit in range(outputs.shape[1]):
+            value = outputs[row, unit] + bias[unit]
+            outputs[row, unit] = np.float32(0) if value < 0 else value
+
+
+@numba.njit(cache=True, nogil=True)
+def _gate(slope: Floats, rectified: Floats) -> None:
+    for row in range(slope.shape[0]):
+        for unit in range(slope.shape[1]):
+            slope[row, unit] *= np.float32(rectified[row, unit] > 0)

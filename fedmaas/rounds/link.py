@@ -1,0 +1,211 @@
+"""Keeps a consumer agent or a forecaster node connected to its coordinator."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from prometheus_client import Gauge
+
+from fedmaas.errors import FedmaasError, InputError, Unavailable
+from fedmaas.rounds import wire
+from fedmaas.rounds.messages import Assignment, Refusal, Upload
+from fedmaas.rounds.participant import Participant
+from fedmaas.rpc.channels import connect_async
+from fedmaas.rpc.roles import Role
+from fedmaas.rpc.tls import Credentials
+from fedmaas.v1 import federation_pb2 as pb
+from fedmaas.v1.federation_pb2_grpc import FederationServiceStub
+from fedmaas.v1.rounds_pb2 import REFUSAL_REASON_INVALID, REFUSAL_REASON_UNAVAILABLE
+
+CONNECTED = Gauge("fedmaas_coordinator_connected", "1 while the stream to the coordinator is open.")
+
+FIRST_PAUSE = 0.1
+PAUSE_WHILE_DOWN = 2.0
+PAUSE_WHILE_REFUSED = 15.0
+DRAIN_SECONDS = 10.0
+
+_Outbox = asyncio.Queue[Iterator[pb.JoinRequest] | None]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Work:
+    ticket: int
+    answer: asyncio.Future[tuple[pb.JoinRequestKind.ValueType, bytes]]
+    owed: bool = True
+
+
+class Link:
+    """`on_policy` gets the promoted policy's id and file, both empty when there is none.
+
+    It and the participant's methods run in threads: `contribute` always in the same one, and one
+    call at a time.
+    """
+
+    def __init__(
+        self,
+        participant: Participant,
+        address: str,
+        certs: Path,
+        on_policy: Callable[[str, bytes], None] | None = None,
+    ) -> None:
+        Credentials(certs)  # An unusable folder is refused now, not retried for ever.
+        self.connected = False
+        self._participant = participant
+        self._address = address
+        self._certs = certs
+        self._on_policy = on_policy
+        self._worker = ThreadPoolExecutor(1, "contribute")
+        self._work: _Work | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._wake = asyncio.Event()
+        self._roster_owed = True
+        self._leaving = False
+
+    def roster_changed(self) -> None:
+        """Have the roster sent again, ahead of the next answer. Any thread may call this."""
+        self._roster_owed = True
+        if loop := self._loop:
+            loop.call_soon_threadsafe(self._wake.set)
+
+    async def run(self) -> None:
+        """Stay connected until cancelled, and then first answer the assignment in hand."""
+        self._loop = asyncio.get_running_loop()
+        staying = asyncio.create_task(self._stay())
+        try:
+            await asyncio.shield(staying)
+        finally:
+            self._leaving, self._loop = True, None
+            self._wake.set()
+            await asyncio.wait([staying], timeout=DRAIN_SECONDS if self.connected else 0)
+            staying.cancel()
+            await asyncio.wait([staying])
+            await asyncio.to_thread(self._worker.shutdown, cancel_futures=True)
+
+    async def _stay(self) -> None:
+        pause, logged = FIRST_PAUSE, ""
+        while True:
+            began, failure = time.monotonic(), await self._hold()
+            if self._leaving:
+                return
+            refused = not isinstance(failure, Unavailable)
+            longest = PAUSE_WHILE_REFUSED if refused else PAUSE_WHILE_DOWN
+            if time.monotonic() - began > longest:
+                pause, logged = FIRST_PAUSE, ""
+            if (reason := str(failure)) != logged:
+                level, logged = logging.ERROR if refused else logging.WARNING, reason
+                log.log(level, "no stream to the coordinator", extra={"reason": reason})
+            # Jitter, so that a restarted coordinator does not meet every agent at once.
+            await asyncio.sleep(random.uniform(pause / 2, pause))
+            pause = min(2 * pause, longest)
+
+    async def _hold(self) -> FedmaasError:
+        """Use one stream until it ends, and say why it did."""
+        outbox: _Outbox = asyncio.Queue(1)
+        self._roster_owed = True
+        if self._work:
+            self._work.owed = False
+        failure: FedmaasError = Unavailable("the coordinator ended the stream")
+        try:
+            # A fresh connection each time, which a balancer may lead to another replica.
+            channel = connect_async(self._address, self._certs, Role.COORDINATOR)
+            async with channel, asyncio.TaskGroup() as tasks:
+                stub: Any = FederationServiceStub(channel)
+                speaking = tasks.create_task(self._speak(outbox))
+                async with aclosing(stub.Join(_requests(outbox), timeout=None)) as responses:
+                    await self._listen(responses)
+                speaking.cancel()
+        except* FedmaasError as errors:
+            failure = next(e for e in errors.exceptions if isinstance(e, FedmaasError))
+        finally:
+            self._set_connected(False)
+            with suppress(asyncio.QueueFull):
+                outbox.put_nowait(None)
+        return failure
+
+    async def _speak(self, outbox: _Outbox) -> None:
+        while True:
+            self._wake.clear()
+            work = self._work if self._work and self._work.owed else None
+            if self._roster_owed:
+                self._roster_owed = False
+                roster = wire.encode_roster(await asyncio.to_thread(self._participant.roster))
+                await outbox.put(wire.chunks(pb.JoinRequest, pb.JOIN_REQUEST_KIND_ROSTER, roster))
+            elif work and work.answer.done():
+                work.owed = False
+                kind, answer = work.answer.result()
+                await outbox.put(wire.chunks(pb.JoinRequest, kind, answer, ticket=work.ticket))
+            elif self._leaving and not work:
+                await outbox.put(None)
+                return
+            else:
+                await self._wake.wait()
+
+    async def _listen(self, responses: AsyncIterator[pb.JoinResponse]) -> None:
+        assembler = wire.Assembler()
+        async for chunk in responses:
+            if (data := assembler.add(chunk, wire.MAX_ASSIGNMENT_BYTES)) is None:
+                continue
+            if chunk.kind == pb.JOIN_RESPONSE_KIND_WELCOME:
+                self._set_connected(True)
+                log.info("connected to the coordinator", extra={"address": self._address})
+            elif chunk.kind == pb.JOIN_RESPONSE_KIND_ASSIGNMENT and not self._leaving:
+                self._take(chunk.ticket, data)
+            elif chunk.kind == pb.JOIN_RESPONSE_KIND_POLICY and self._on_policy:
+                try:
+                    serving = wire.parse(pb.ServingPolicy, data)
+                    await asyncio.to_thread(self._on_policy, serving.id, serving.policy)
+                except Exception:
+                    log.exception("the promoted policy could not be taken up")
+
+    def _take(self, ticket: int, data: bytes) -> None:
+        """An assignment that comes again after a broken stream is computed only once."""
+        if not self._work or self._work.ticket != ticket:
+            if self._work:
+                self._work.answer.cancel()
+            answer = asyncio.wrap_future(self._worker.submit(self._answer, data))
+            answer.add_done_callback(lambda _: self._wake.set())
+            self._work = _Work(ticket, answer)
+        self._work.owed = True
+        self._wake.set()
+
+    def _answer(self, data: bytes) -> tuple[pb.JoinRequestKind.ValueType, bytes]:
+        try:
+            assignment = wire.decode_assignment(data)
+            upload = self._contribute(assignment)
+            return pb.JOIN_REQUEST_KIND_UPLOAD, wire.encode_upload(upload, assignment.terms)
+        except InputError as error:
+            refusal = Refusal(REFUSAL_REASON_INVALID, str(error))
+        except Refusal as error:
+            refusal = error
+        return pb.JOIN_REQUEST_KIND_REFUSAL, wire.encode_refusal(refusal)
+
+    def _contribute(self, assignment: Assignment) -> Upload:
+        try:
+            return self._participant.contribute(assignment)
+        except Refusal:
+            raise
+        except Exception as error:
+            # Only a refusal is written for the coordinator's eyes. Other texts may quote data.
+            log.exception("an assignment failed")
+            raise Refusal(
+                REFUSAL_REASON_UNAVAILABLE, "the participant failed: see its log"
+            ) from error
+
+    def _set_connected(self, connected: bool) -> None:
+        CONNECTED.inc(connected - self.connected)
+        self.connected = connected
+
+
+async def _requests(outbox: _Outbox) -> AsyncIterator[pb.JoinRequest]:
+    while (message := await outbox.get()) is not None:
+        for chunk in message:
+            yield chunk

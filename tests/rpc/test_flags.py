@@ -1,0 +1,74 @@
+import subprocess
+import sys
+
+import pytest
+
+from fedmaas.errors import InputError
+from fedmaas.rpc.config import Address, ServiceSettings
+from fedmaas.rpc.flags import describe, read_environment, read_flags
+from fedmaas.settings import Settings, build
+
+
+class Limits(Settings):
+    min_cohort: int = 10
+    """The fewest consumers in a sum."""
+
+
+class Config(ServiceSettings):
+    keepers: tuple[Address, ...] = ()
+    publish: bool = False
+    offset: float = 0
+    limits: Limits = Limits()
+
+
+def parse(line):
+    return build(Config, read_flags(Config, line.split()))
+
+
+def test_flags_set_plain_dotted_listed_and_switched_settings():
+    config = parse(
+        "--publish --limits.min-cohort=3 --offset -2 "
+        "--keepers a:1 --keepers [::1]:2 --log-level DEBUG"
+    )
+    assert (config.publish, config.limits.min_cohort, config.offset) == (True, 3, -2)
+    assert (config.keepers, config.log_level) == (("a:1", "[::1]:2"), "debug")
+    assert parse('--keepers ["a:1","b:2"] --publish false') == Config(keepers=("a:1", "b:2"))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--lisen a:1", "did you mean listen"),
+        ("--listen", "has no value"),
+        ("--listen 7400", "HOST:PORT"),
+        ("--listen http://a:1", "HOST:PORT"),
+        ("stray", "follows no flag"),
+    ],
+)
+def test_a_bad_flag_names_its_remedy(line, message):
+    with pytest.raises(InputError, match=message):
+        parse(line)
+
+
+def test_unrelated_variables_do_no_harm():
+    environment = {
+        "FEDMAAS_DATA": "/data",
+        "FEDMAAS_COORDINATOR_PORT": "tcp://10.0.0.1:7400",
+        "FEDMAAS_LIMITS_MIN_COHORT": "4",
+        "FEDMAAS_KEEPERS": "a:1",
+    }
+    config = build(Config, read_environment(Config, environment))
+    assert config == Config(limits=Limits(min_cohort=4), keepers=("a:1",))
+
+
+def test_help_gives_each_setting_its_variable_default_and_docstring():
+    entry = (
+        "--limits.min-cohort  (FEDMAAS_LIMITS_MIN_COHORT, default 10)\n      The fewest consumers"
+    )
+    assert entry in describe(Config)
+
+
+def test_a_client_imports_nothing_heavy():
+    script = "import sys, fedmaas.rpc.channels; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"numpy", "pydantic", "cryptography", "uvicorn", "prometheus_client"} & set(loaded)

@@ -83,7 +83,12 @@ class Training(Protocol):
     def version(self) -> int:
         """The number of rounds applied."""
 
-    def plan(self, rosters: Sequence[Roster]) -> Plan | Wait | Finish: ...
+    @property
+    def masked(self) -> bool:
+        """Whether rounds go through the keepers. Only the paper's protocol does not."""
+
+    def plan(self, rosters: Sequence[Roster]) -> Plan | Wait | Finish:
+        """A `Plan` is always opened, and the state is committed before anyone sees it."""
 
     def record(self, name: str, task: Task, answer: Answer) -> None:
         """Take note of who took part, even if the round is then abandoned."""

@@ -1,6 +1,6 @@
 """What an algorithm provides in order to get sampling, clipping, masks and accounting unchanged."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -59,3 +59,7 @@ class Learner(Protocol):
         A row may depend on that consumer's samples only: the privacy guarantee rests on it.
         A private round clips each block of a row to norm 1.
         """
+
+
+LearnerFactory = Callable[[int, int], Learner]
+"""Makes a learner for a state size and a number of rounds."""

@@ -1,0 +1,1 @@
+"""Simulated consumers, and how journeys move their satisfaction (equations 5 to 7)."""

@@ -1,0 +1,97 @@
+"""The satisfaction process of the paper's section II-B, on many independent episodes at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedmaas.arrays import Bools, Floats, Ints
+from fedmaas.city import City
+from fedmaas.errors import InputError
+from fedmaas.planning.planner import Planner
+from fedmaas.planning.port import Scheduler
+from fedmaas.population.behaviour import Behaviour
+from fedmaas.population.episode import EPISODE_CONSUMERS
+from fedmaas.population.state import HIGHEST, LOWEST, state_columns
+
+
+@dataclass(frozen=True, eq=False)
+class People:
+    profiles: Floats  # (n, d)
+    tastes: Floats  # (n, 3)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """What one step brought each of n consumers."""
+
+    travelled: Bools
+    served: Bools
+    profit: Floats  # in money; zero without a journey
+    regret: Floats  # zero without a journey
+    satisfaction: Ints  # afterwards
+    links: Ints  # of all the journeys together
+
+
+class World:
+    """A city's people, travelling on journeys that a scheduler plans."""
+
+    def __init__(
+        self, city: City, scheduler: Scheduler, behaviour: Behaviour | None = None
+    ) -> None:
+        self.city = city
+        self.scheduler = scheduler
+        self.behaviour = behaviour or Behaviour()
+        self.network = scheduler.network
+        self.columns = state_columns(tuple(city.profiles.columns))
+        self.money = float(self.network.scales[2])
+        """The amount of money that counts as 1 in a reward."""
+        # A person works out their own best journey: tastes never go to the scheduler.
+        self.alone = Planner(self.network)
+        self._link_figures = np.column_stack([self.network.utilities, self.network.profit])
+        self._demand = np.cumsum(city.demand.trips) / np.sum(city.demand.trips)
+
+    def draw_people(self, count: int, rng: np.random.Generator) -> People:
+        table = self.city.profiles
+        profiles = table.values[
+            rng.choice(len(table.counts), count, p=table.counts / table.counts.sum())
+        ]
+        tastes = np.asarray(
+            self.behaviour.tastes(dict(zip(table.columns, profiles.T, strict=True)))
+        )
+        if tastes.shape != (count, 3) or not (np.isfinite(tastes) & (tastes >= 0)).all():
+            raise InputError("tastes() must give three finite, non-negative weights a consumer")
+        return People(profiles.astype(np.float32), tastes.astype(np.float64))
+
+    def trips_at(self, quantiles: Floats) -> tuple[Ints, Ints]:
+        """Origins and destinations. Uniform numbers give them in proportion to the demand."""
+        pairs = self._demand[:-1].searchsorted(quantiles, side="right")
+        return self.city.demand.origins[pairs], self.city.demand.destinations[pairs]
+
+    def step(
+        self, tastes: Floats, satisfaction: Ints, weights: Floats, rng: np.random.Generator
+    ) -> Outcome:
+        """One step for n consumers. Each ten in a row share the network's seats.
+
+        The draws do not depend on the weights, so policies can be compared on the same luck.
+        """
+        count = len(satisfaction)
+        travelled = rng.random(count) < self.behaviour.travel_chance(satisfaction)
+        who = travelled.nonzero()[0]
+        origins, destinations = self.trips_at(rng.random(count)[who])
+        episodes = who.searchsorted(np.arange(0, count + EPISODE_CONSUMERS, EPISODE_CONSUMERS))
+        plan = self.scheduler.plan(origins, destinations, weights[who], episodes)
+        totals = plan.totals(self._link_figures)
+
+        # Equation 6, negated: what the journey costs this person beyond their best one.
+        own = tastes[who]
+        offered = np.einsum("ij,ij->i", own, totals[:, :3])
+        beyond = np.maximum(offered - self.alone.least_costs(origins, destinations, own), 0)
+
+        served, profit, regret = np.zeros(count, bool), np.zeros(count), np.zeros(count)
+        served[who] = plan.served
+        profit[who] = totals[:, 3]  # Equation 7
+        regret[who] = beyond
+        after = satisfaction.copy()
+        after[who] += self.behaviour.satisfaction_change(np.where(plan.served, beyond, np.inf))
+        after = np.minimum(np.maximum(after, LOWEST), HIGHEST)
+        return Outcome(travelled, served, profit, regret, after, plan.links)

@@ -1,5 +1,6 @@
 """An agent's own limits, and the durable record of what each consumer has spent."""
 
+import hashlib
 import json
 import math
 import time
@@ -121,14 +122,13 @@ class Ledger:
             if not self._room(consumers, cost, now).all():
                 raise Refusal(REFUSAL_REASON_BUDGET_SPENT, "a contributor's budget is spent")
             charge = {"cost": cost, "now": now, "lapsed": now - self._period}
-            sql.execute(_CHARGE, charge | {"consumers": json.dumps(list(consumers))})
+            sql.execute(_CHARGE, charge | {"consumers": _keys(consumers)})
             return self._outbox.store(terms, upload)
 
     def balance(self, consumer: str) -> Balance:
         rows = self._database.query(
-            "SELECT rho, since, lifetime_rho, rounds FROM budgets"
-            " WHERE consumer = (SELECT value FROM json_each(?))",
-            json.dumps([consumer]),
+            "SELECT rho, since, lifetime_rho, rounds FROM budgets WHERE consumer = ?",
+            _key(consumer),
         )
         rho, since, lifetime_rho, rounds = rows[0] if rows else (0.0, math.inf, 0.0, 0)
         renews_at = since + self._period
@@ -151,8 +151,17 @@ class Ledger:
         rows = self._database.query(
             "SELECT ifnull(rho, 0) FROM json_each(?)"
             " LEFT JOIN budgets ON consumer = value AND since > ? ORDER BY key",
-            json.dumps(list(consumers)),
+            _keys(consumers),
             now - self._period,
         )
         spent = np.array([rho for (rho,) in rows], np.float64)
         return has_room(spent, cost, rho_for(self.limits.epsilon, self.limits.delta))
+
+
+def _key(consumer: str) -> str:
+    """A ledger outlives a consumer's other data, so it keeps a hash of the id, not the id."""
+    return hashlib.blake2s(consumer.encode(), digest_size=16).hexdigest()
+
+
+def _keys(consumers: Sequence[str]) -> str:
+    return json.dumps([_key(consumer) for consumer in consumers])

@@ -25,8 +25,8 @@ SEAL_BYTES = hpke.KEM.X25519.enc_length() + _SEALED.size + _TAG_BYTES
 class BadSeal(InputError):
     """A keeper's refusal for which one upload is to blame."""
 
-    def __init__(self, position: int, message: str) -> None:
-        super().__init__(message)
+    def __init__(self, position: int, fault: str) -> None:
+        super().__init__(f"seal {position} {fault}")  # `keeper.proto` promises this beginning.
         self.position = position
 
 

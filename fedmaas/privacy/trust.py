@@ -1,8 +1,9 @@
 """What an agent or a node demands of a masked round, whatever the coordinator's settings."""
 
+import re
 from typing import Annotated
 
-from pydantic import Field, StringConstraints
+from pydantic import AfterValidator, Field
 
 from fedmaas.errors import InputError
 from fedmaas.privacy.terms import check_form
@@ -10,9 +11,14 @@ from fedmaas.rounds.messages import Refusal
 from fedmaas.settings import Settings
 from fedmaas.v1.rounds_pb2 import REFUSAL_REASON_INVALID, REFUSAL_REASON_TERMS, RoundTerms
 
-PublicKey = Annotated[
-    str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^[0-9a-fA-F]{64}$")
-]
+
+def _checked(text: str) -> str:
+    if not re.fullmatch("[0-9a-f]{64}", key := text.strip().lower()):
+        raise ValueError("a key is the 64 hexadecimal digits that `fedmaas keeper-key` prints")
+    return key
+
+
+PublicKey = Annotated[str, AfterValidator(_checked)]
 
 
 class Trust(Settings):

@@ -61,7 +61,7 @@ class KeeperServiceServicer:
     def Unmask(self, request, context):
         """Answers each round once. Only a coordinator may call it. Sending a run's latest request again
         gets the same bytes. A refusal is INVALID_ARGUMENT, and does not use up the round. If one seal
-        is at fault, the trailing metadata `fedmaas-bad-seal` has its position, from 0.
+        is at fault, the message starts with "seal N ", where N is its position from 0.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

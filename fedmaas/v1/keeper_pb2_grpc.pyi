@@ -38,7 +38,7 @@ class KeeperServiceStub:
     Unmask: _grpc.UnaryUnaryMultiCallable[_keeper_pb2.UnmaskRequest, _keeper_pb2.UnmaskResponse]
     """Answers each round once. Only a coordinator may call it. Sending a run's latest request again
     gets the same bytes. A refusal is INVALID_ARGUMENT, and does not use up the round. If one seal
-    is at fault, the trailing metadata `fedmaas-bad-seal` has its position, from 0.
+    is at fault, the message starts with "seal N ", where N is its position from 0.
     """
 
 @_typing.type_check_only
@@ -51,7 +51,7 @@ class KeeperServiceAsyncStub(KeeperServiceStub):
     Unmask: _aio.UnaryUnaryMultiCallable[_keeper_pb2.UnmaskRequest, _keeper_pb2.UnmaskResponse]  # type: ignore[assignment]
     """Answers each round once. Only a coordinator may call it. Sending a run's latest request again
     gets the same bytes. A refusal is INVALID_ARGUMENT, and does not use up the round. If one seal
-    is at fault, the trailing metadata `fedmaas-bad-seal` has its position, from 0.
+    is at fault, the message starts with "seal N ", where N is its position from 0.
     """
 
 class KeeperServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -73,7 +73,7 @@ class KeeperServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_keeper_pb2.UnmaskResponse, _abc.Awaitable[_keeper_pb2.UnmaskResponse]]:
         """Answers each round once. Only a coordinator may call it. Sending a run's latest request again
         gets the same bytes. A refusal is INVALID_ARGUMENT, and does not use up the round. If one seal
-        is at fault, the trailing metadata `fedmaas-bad-seal` has its position, from 0.
+        is at fault, the message starts with "seal N ", where N is its position from 0.
         """
 
 def add_KeeperServiceServicer_to_server(servicer: KeeperServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -13,6 +13,7 @@ from fedmaas.v1.keeper_pb2 import UnmaskRequest, UnmaskResponse
 from fedmaas_keeper.supply import NoiseSupply
 
 FILE_NAME = "keeper.sqlite"
+MIN_COHORT = 2  # A forecasting run may have only two nodes.
 MAX_SEALS = 100_000
 MAX_NOISED_VALUES = 2**20
 MAX_MASK_VALUES = 2**33  # seals times the vector's length
@@ -30,7 +31,7 @@ CREATE TABLE answers (
 class Keeper:
     """Keeps its key and log in `folder`, or with None in memory. Threads may share it."""
 
-    def __init__(self, folder: Path | None, min_cohort: int = 2) -> None:
+    def __init__(self, folder: Path | None, min_cohort: int = MIN_COHORT) -> None:
         self._min_cohort = min_cohort
         self._log = Database(folder / FILE_NAME if folder else MEMORY, "keeper's log", _SCHEMA)
         with self._log.transaction() as sql:
@@ -107,11 +108,11 @@ class Keeper:
         cohorts: dict[bytes, int] = {}
         for position, seal in enumerate(request.seals):
             if (opened := unseal(seal, self._key, binding)) is None:
-                raise BadSeal(position, f"seal {position} is damaged, or was made for other terms")
+                raise BadSeal(position, "is damaged, or was made for other terms")
             seed, contributors = opened
             # A mask counted n times would unmask n times its upload under one share of noise.
             if seed in cohorts:
-                raise BadSeal(position, f"seal {position} repeats a seed")
+                raise BadSeal(position, "repeats a seed")
             cohorts[seed] = contributors
         return cohorts
 

@@ -1,0 +1,1 @@
+"""Demand forecasting with a Temporal Fusion Transformer. Only `tft` and its users load torch."""

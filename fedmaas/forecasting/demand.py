@@ -1,12 +1,13 @@
 """One provider's counts on a regular grid of wall-clock times."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedmaas.arrays import Floats, Ints
+from fedmaas.errors import InputError
 
 Times = NDArray[np.datetime64]
 
@@ -44,3 +45,15 @@ class Demand:
         steps = np.arange(first - 1, last)
         days = self.times(steps).astype("datetime64[D]")
         return np.asarray(steps[1:][days[1:] != days[:-1]])
+
+    def check_known_ahead(self, names: Iterable[str], horizon: int) -> None:
+        """A forecast past the last count needs these covariates over its whole horizon."""
+        for name in names:
+            if name not in self.covariates:
+                raise InputError(f"{self.provider} has no values in a column {name!r}: add them")
+            known = ~np.isnan(self.covariates[name][:, self.steps : self.steps + horizon]).all(0)
+            if (reach := int(np.append(known, False).argmin())) < horizon:
+                raise InputError(
+                    f"{self.provider} has no {name!r} for {self.times(self.steps + reach).item()} "
+                    "in any series: add rows that give it over the horizon, with the counts empty"
+                )

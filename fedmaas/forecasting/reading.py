@@ -39,7 +39,10 @@ def read_demand(
     shared_covariates: Sequence[str] = (),
     interval: int | None = None,
 ) -> Demand:
-    """A table has its own interval, which must be `interval` if that is given."""
+    """A table has its own interval, which must be `interval` if that is given.
+
+    A private covariate that the files lack is left out.
+    """
     covariates = list(dict.fromkeys((*shared_covariates, *source.private_covariates)))
     files = [read_records(file, source, covariates, interval) for file in files_in(path)]
     if len({file.trips for file in files}) > 1:
@@ -86,7 +89,8 @@ def read_demand(
     tables = {}
     for name, values in rows.covariates.items():
         total, number = _add_up(cells, values, shape)
-        tables[name] = total / np.where(number, number, np.nan).astype(np.float32)
+        if number.any() or name in shared_covariates:
+            tables[name] = total / np.where(number, number, np.nan).astype(np.float32)
     counts = counts[:, : known[-1] + 1]
     return Demand(provider, rows.names, start, interval, counts, tables, source.holidays)
 

@@ -51,7 +51,7 @@ def read_records(
 
     origin = None if count or not start else table.find(*HEADINGS["origin"])
     if place := source.place_column or origin:
-        if covariates:
+        if set(covariates) - set(source.private_covariates):
             raise InputError(
                 f"{path} holds trips, which carry no covariates: give a table of counts"
             )
@@ -64,7 +64,9 @@ def read_records(
         )
 
     columns: dict[str, Column] = {"time": Time(time)}
-    columns |= {f"covariate {name}": Number(name, blank=True) for name in covariates}
+    for name in covariates:
+        own = name in source.private_covariates
+        columns[f"covariate {name}"] = Number(name, blank=True, optional=own)
     taken = {table.find(name) for name in (time, *covariates)}
     headings = [count] if count and (series or source.count_column) else table.names
     headings = [name for name in headings if name not in taken]

@@ -54,6 +54,8 @@ class ForecastSettings(Layout):
     """How many nodes must be connected before the first round. Later rounds need two."""
     rounds: int = Field(8, ge=1, le=10_000)
     """How many times the nodes' updates are averaged."""
+    round_deadline: float = Field(600, gt=0)
+    """Seconds that a node has to answer before the round goes on without it."""
     local_steps: int = Field(100, ge=1, le=10_000)
     """Gradient steps that a node takes in a round. One with little history takes fewer."""
     tuning_steps: int = Field(200, ge=0, le=100_000)
@@ -112,6 +114,10 @@ class Source(Settings):
     """Columns known ahead that only this provider's own copy of the model reads."""
     epsilon: float | Literal["off"] = 1.0
     """What the noised counts reveal of one trip, from 0.01 to 20, or `off` for exact counts."""
+
+    @property
+    def trip_epsilon(self) -> float | None:
+        return None if self.epsilon == "off" else self.epsilon
 
     @field_validator("epsilon")
     @classmethod

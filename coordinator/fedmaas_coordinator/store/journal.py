@@ -70,7 +70,7 @@ class StoredJournal:
             run.has_result = bool(result)
             change |= self._runs.ending(run, state, reason)
             if result:
-                change |= Change(put={f"model:{run.id}": result, self._checkpoint_key: b""})
+                change |= Change(put={f"model:{run.id}": result})
             if result and run.kind == RUN_KIND_POLICY:
                 change |= listing(pb.StoredPolicy(id=run.id, run_id=run.id, columns=columns))
             if self._lease.publish(change):

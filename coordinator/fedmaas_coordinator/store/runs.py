@@ -1,7 +1,6 @@
 """Runs as operators see them. Each update reads, decides, and starts over if it lost a race."""
 
 import secrets
-from collections.abc import Sequence
 
 from fedmaas.v1 import coordinator_pb2 as pb
 from fedmaas.v1.rounds_pb2 import RoundReport, RunKind
@@ -80,6 +79,9 @@ class Runs:
         )
         return [RoundReport.FromString(entry) for entry in entries]
 
+    def checkpoint(self, run_id: str) -> bytes | None:
+        return self._records.get(f"checkpoint:{run_id}")[0] or None
+
     def result(self, run_id: str) -> bytes:
         if not self.stored(run_id)[0].has_result:
             raise Conflict(f"run {run_id} has left no model: it is not over, or applied no round")
@@ -100,7 +102,7 @@ class Runs:
 
     def first_in_line(self, kind: RunKind.ValueType) -> str | None:
         """The oldest run of this kind that has not ended."""
-        queue: Sequence[bytes] = self._records.get(_queue_key(kind))[0].split()
+        queue = self._records.get(_queue_key(kind))[0].split()
         return queue[0].decode() if queue else None
 
     def stored(self, run_id: str) -> tuple[pb.Run, Change]:

@@ -31,7 +31,7 @@ class ForecastTraining:
         self.version = 0
         self._run, self._model = settings, Architecture.of(settings)
         self._format = UploadFormat.of(settings)
-        self._vector = self._model.initial(settings.seed)
+        self.vector = self._model.initial(settings.seed)
         self._fewest, self._first = (1, 1) if alone else (2, settings.nodes)
         self._opened = 0  # rounds of training, abandoned ones included
         self._closing = self._closed = False
@@ -53,7 +53,7 @@ class ForecastTraining:
             return Finish("no round was applied: the nodes' budgets for uploads are spent")
         self._opened += not self._closing
         blocks, asked = (RECEIPT, nodes) if self._closing else (self._format.public, able)
-        return Plan(blocks, self._fewest, {"vector": self._vector}, dict.fromkeys(asked, Task()))
+        return Plan(blocks, self._fewest, {"vector": self.vector}, dict.fromkeys(asked, Task()))
 
     def record(self, name: str, task: Task, answer: Answer) -> None:
         if isinstance(answer, Refusal) and answer.reason == REFUSAL_REASON_BUDGET_SPENT:
@@ -65,7 +65,7 @@ class ForecastTraining:
             self._closed = True
             return None
         change, error = self._format.decode(total, contributors)
-        self._vector = self._vector + change
+        self.vector = self.vector + change
         spent = self.spent()
         return RoundReport(
             epsilon=epsilon_for(*spent) if spent else None,
@@ -79,18 +79,18 @@ class ForecastTraining:
 
     def result(self) -> bytes:
         metadata = {"kind": "forecaster", "format": str(FORMAT), "settings": self.settings}
-        return safetensors.numpy.save(self._model.named(self._vector), metadata)
+        return safetensors.numpy.save(self._model.named(self.vector), metadata)
 
     def state(self) -> Tensors:
         notes = json.dumps([sorted(self._exhausted), self._refused]).encode()
         return {
-            "vector": self._vector,
+            "vector": self.vector,
             "progress": np.array([self.version, self._opened, self._closing, self._closed]),
             "notes": np.frombuffer(notes, np.uint8),
         }
 
     def restore(self, state: Tensors) -> None:
-        self._vector = state["vector"]
+        self.vector = state["vector"]
         self.version, self._opened, closing, closed = state["progress"].tolist()
         self._closing, self._closed = bool(closing), bool(closed)
         exhausted, self._refused = json.loads(state["notes"].tobytes())

@@ -28,6 +28,10 @@ class Layout(Settings):
     """Columns that every provider has and that are known only up to the cutoff."""
 
     @property
+    def shared_covariates(self) -> tuple[str, ...]:
+        return (*self.covariates, *self.past_covariates)
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """The shared covariates, as a roster lists them."""
         past = (f"{name} (past)" for name in self.past_covariates)

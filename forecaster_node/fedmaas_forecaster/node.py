@@ -43,7 +43,7 @@ class Node:
 
     def take_in(self, demand: Demand) -> None:
         """Release the counts that are new. `demand` must hold closed intervals only."""
-        shared = (*self._layout.covariates, *self._layout.past_covariates)
+        shared = self._layout.shared_covariates
         demand = replace(demand, covariates={name: demand.covariates[name] for name in shared})
         self.released = self._store.release(demand, self._epsilon) if self._epsilon else demand
 

@@ -1,0 +1,1 @@
+"""`fedmaas forecast`: every provider, the coordinator and a keeper in one process."""

@@ -1,0 +1,13 @@
+"""A run's settings and every provider's, in one flat group."""
+
+from fedmaas.forecasting.settings import ForecastSettings, Source
+
+
+class BacktestSettings(ForecastSettings, Source):
+    alone: bool = True
+    """Whether each provider also trains by itself on exact counts, for comparison."""
+
+    def run(self, interval: int, providers: int) -> ForecastSettings:
+        """The part that a coordinator publishes."""
+        shared = self.model_dump(include=set(ForecastSettings.model_fields))
+        return ForecastSettings(**shared | {"interval": interval, "nodes": max(2, providers)})

@@ -14,6 +14,7 @@ from fedmaas.city.model import City, Demand
 from fedmaas.city.profiles import read_profiles, write_profiles
 from fedmaas.city.reach import connected
 from fedmaas.errors import InputError
+from fedmaas.files import replace_file
 from fedmaas.planning.network import ATTRIBUTES, Network
 from fedmaas.tables import Number, Table, Text, open_table, read_table, write_table
 
@@ -66,8 +67,13 @@ def load_city(name_or_folder: str | Path) -> City:
     )
 
 
-def save_city(city: City, folder: Path) -> None:
+def save_city(city: City, folder: Path, assumed: settings.Settings | None = None) -> None:
+    """`assumed` is kept as a record of how the links were made. Loading does not read it."""
     folder.mkdir(parents=True, exist_ok=True)
+    for stale in ("city.toml", "places.csv"):
+        (folder / stale).unlink(missing_ok=True)
+    if assumed:
+        replace_file(folder / "assumptions.toml", tomli_w.dumps(assumed.model_dump()).encode())
     places = np.array(city.links.places, dtype=object)
     write_links(city.links, folder / "links.csv")
     write_profiles(city.profiles, folder / "profiles.csv")
@@ -91,7 +97,7 @@ def save_city(city: City, folder: Path) -> None:
         scales=Scales(**dict(zip(ATTRIBUTES, city.links.scales.tolist(), strict=True))),
     )
     # Written last, so that an interrupted save is not taken for a city.
-    (folder / "city.toml").write_text(tomli_w.dumps(manifest.model_dump()), encoding="utf-8")
+    replace_file(folder / "city.toml", tomli_w.dumps(manifest.model_dump()).encode())
 
 
 def _read_manifest(path: Path) -> Manifest:

@@ -1,5 +1,6 @@
 """The table of profiles: a column for each trait, and optionally `count`."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,13 @@ from fedmaas.arrays import Floats
 from fedmaas.city.model import Profiles
 from fedmaas.errors import InputError
 from fedmaas.tables import Number, open_table, write_table
+
+MAX_TRAITS = 64
+
+
+def trait_name(heading: str) -> str:
+    """`Full time` and `full_time` are one trait."""
+    return re.sub(r"\s+", "_", heading.lower())
 
 
 def read_profiles(path: Path) -> Profiles:
@@ -19,10 +27,10 @@ def read_profiles(path: Path) -> Profiles:
         | {"count": Number("count", minimum=0)}
     )
     counts = columns.pop("count")
-    if not traits or not counts.any():
-        raise InputError(f"{path} has no profiles: give it a column for each trait, and rows")
+    if not 1 <= len(traits) <= MAX_TRAITS or not counts.any():
+        raise InputError(f"{path} needs rows, and a column for each of 1 to {MAX_TRAITS} traits")
     values = np.column_stack(list(columns.values()))
-    return Profiles(tuple(name.lower() for name in traits), values[counts > 0], counts[counts > 0])
+    return Profiles(tuple(map(trait_name, traits)), values[counts > 0], counts[counts > 0])
 
 
 def write_profiles(profiles: Profiles, path: Path) -> None:

@@ -1,0 +1,118 @@
+"""Profiles in [0, 1] from a user's own table of people, or from New York's mobility survey."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from fedmaas.arrays import Floats
+from fedmaas.city.building.assumptions import Note
+from fedmaas.city.model import Profiles
+from fedmaas.city.profiles import MAX_TRAITS, count_profiles, trait_name
+from fedmaas.errors import InputError
+from fedmaas.tables import Number, Table, Text, open_table
+
+_SURVEY = (
+    *("qage", "qincome", "qgender", "qemployment"),
+    *("qDISABILITY3", "qDISABILITY4", "qcaraccess"),
+)
+_MAX_CATEGORIES = 12
+_NUMERAL = re.compile(r"[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?")
+_ANSWERS = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": 0.0, "n": 0.0, "false": 0.0, "": np.nan}
+_YOUNGEST, _OLDEST, _BAND = 18, 90, 5
+
+
+def read_people(path: Path, note: Note) -> Profiles:
+    table = open_table(path, (*_SURVEY, "age", "income", "count"))
+    counted = table.find("count", "weight")
+    if all(table.find(name) for name in _SURVEY):
+        traits, counted, why = _survey(table), None, "outside ages 18 to 100 or without an income"
+    else:
+        names = [name for name in table.names if name != counted]
+        if len(names) > MAX_TRAITS:
+            raise InputError(f"{path} has {len(names)} columns: keep at most {MAX_TRAITS}")
+        traits = dict(_own_traits(table, names, lambda line: note(f"{path.name}: {line}")))
+        why = "with an empty cell or a count of 0"
+    if not 1 <= len(traits) <= MAX_TRAITS:
+        raise InputError(
+            f"{path} gives {len(traits)} traits, and a city takes 1 to {MAX_TRAITS}: "
+            "give it rows, and a column of numbers or of a few categories for each trait"
+        )
+    values = np.column_stack(list(traits.values()))
+    counts = table.read({"n": Number(counted, minimum=0)})["n"] if counted else np.ones(len(values))
+    kept = ~np.isnan(values).any(axis=1) & (counts > 0)
+    if not kept.any():
+        raise InputError(f"{path} has no row with every cell filled: fill in or remove columns")
+    profiles = count_profiles(tuple(traits), values[kept], counts[kept])
+    note(
+        f"{path.name}: kept {kept.sum():,} of {len(kept):,} rows, as {len(profiles.counts):,} "
+        f"distinct profiles of {', '.join(traits)}"
+    )
+    if not kept.all():
+        note(f"{path.name}: dropped {(~kept).sum():,} rows {why}")
+    return profiles
+
+
+def _own_traits(table: Table, names: list[str], note: Note) -> Iterator[tuple[str, Floats]]:
+    if not names:
+        return
+    texts = table.read({name: Text(name, blank=True) for name in names})
+    if len(first := texts[names[0]]) and first[-1].casefold().rstrip(":") in ("total", "sum"):
+        raise table.refuse(len(first) - 1, names[0], "a row of totals is not a person: remove it")
+    for name in [name for name in names if trait_name(name).split("_")[-1] == "id"]:
+        note(f"dropped the column {name!r}, which is an id")
+        del texts[name]
+    # One stray word must be refused, not turn a column of numbers into categories.
+    numeric = [
+        name
+        for name, cells in texts.items()
+        if 2 * sum(bool(_NUMERAL.fullmatch(cell)) for cell in cells) > np.count_nonzero(cells != "")
+    ]
+    numbers = table.read({name: Number(name, blank=True) for name in numeric}) if numeric else {}
+    for name, cells in texts.items():
+        trait, answers = trait_name(name), np.array([cell.casefold() for cell in cells])
+        kinds = sorted(set(answers.tolist()) - {""})
+        if name in numbers:
+            yield trait, _scaled(trait, numbers[name], note)
+        elif kinds and _ANSWERS.keys() >= set(kinds):
+            yield trait, np.array([_ANSWERS[answer] for answer in answers])
+        elif 1 < len(kinds) <= min(_MAX_CATEGORIES, max(len(cells) - 1, 2)):
+            note(f"{trait} became a column for each of its {len(kinds)} categories")
+            for kind in kinds:
+                yield (
+                    trait_name(f"{trait} {kind}"),
+                    np.where(answers == "", np.nan, answers == kind),
+                )
+        else:
+            note(f"dropped the column {name!r}, which has {len(kinds):,} different texts")
+
+
+def _scaled(trait: str, values: Floats, note: Note) -> Floats:
+    low, high = np.nanmin(values), np.nanmax(values)
+    if low >= 0 and high <= 1:
+        return values
+    if trait == "age":
+        low, high = _YOUNGEST, _OLDEST
+    note(f"{trait} was scaled so that {low:g} is 0 and {high:g} is 1")
+    scaled: Floats = np.clip((values - low) / ((high - low) or 1), 0, 1)
+    return scaled
+
+
+def _survey(table: Table) -> dict[str, Floats]:
+    """The codes of the 2017 Citywide Mobility Survey. Each age stands for its five-year band."""
+    age, income, gender, work, *impairments, car = table.read(
+        {name: Number(name, blank=True) for name in _SURVEY}
+    ).values()
+    eligible = (age >= _YOUNGEST) & (age <= 100) & (income >= 1) & (income <= 9)
+    years = (np.minimum(age, _OLDEST) - _YOUNGEST) // _BAND * _BAND + _BAND // 2
+    return {
+        "age": np.where(eligible, years / (_OLDEST - _YOUNGEST), np.nan),
+        "income": (income - 1) / 8,
+        "female": gender == 2,
+        "full_time": work == 1,
+        "student": (work == 6) | (work == 7),
+        "retired": work == 8,
+        "impaired": (impairments[0] == 1) | (impairments[1] == 1),
+        "car": (car == 1) | (car == 2),
+    }

@@ -1,0 +1,80 @@
+"""Figures for links whose sums along the way match what whole trips took or paid."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
+from scipy.sparse.linalg import lsqr
+
+from fedmaas.arrays import Bools, Floats
+from fedmaas.city.building.trips import Observed
+
+# Standard deviations of logarithms: of one trip about its pair's mean, of that mean about any sum
+# of links, of a link about the city's rate a kilometre, and of that rate about the assumed one.
+_TRIP, _PAIR, _LINK, _CITY = 0.35, 0.07, 0.3, 1.0
+_STEPS = 12
+_BUSIEST_PAIRS = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Tariff:
+    """Minutes or money: so much on boarding, and so much on each road."""
+
+    flat: float
+    links: Floats  # (roads,) in the order of `roads.nonzero()`
+
+
+def fit(roads: Bools, assumed: Tariff, observed: Observed) -> tuple[Tariff, float]:
+    """The likeliest tariff, and its median relative error over the trips.
+
+    Gauss-Newton steps on logarithms keep every figure positive and make the unit irrelevant.
+    Roads that few trips use stay close to the city's rate. Each step routes the trips afresh.
+    """
+    busiest = np.argsort(-observed.records, kind="stable")[:_BUSIEST_PAIRS]
+    pairs = np.column_stack([observed.origins, observed.destinations])[busiest]
+    typical, records = observed.typical[busiest], observed.records[busiest]
+    trust = (_TRIP**2 / records + _PAIR**2) ** -0.5
+    spread = np.concatenate([[_CITY, _CITY], np.full(len(assumed.links), _LINK)])
+
+    logs = np.zeros(len(spread))  # The flat part, the city's rate, then each road's own factor.
+    for step in range(_STEPS + 1):
+        tariff = Tariff(assumed.flat * np.exp(logs[0]), assumed.links * np.exp(logs[1] + logs[2:]))
+        along = _cheapest_paths(roads, tariff.links, pairs) * tariff.links
+        riding = along.sum(axis=1)
+        predicted = tariff.flat + riding
+        misses = np.log(typical / predicted)
+        if step == _STEPS:
+            break
+        # Far outliers, such as a meter left running, pull no harder than near ones.
+        weights = trust / np.sqrt(np.maximum(np.abs(misses * trust) / 2, 1))
+        slopes = sparse.hstack([np.column_stack([predicted - riding, riding]), along])
+        scaled = slopes * (weights / predicted)[:, None] * spread
+        goal = (
+            lsqr(
+                scaled, misses * weights + scaled @ (logs / spread), damp=1, atol=1e-10, btol=1e-10
+            )[0]
+            * spread
+        )
+        # Half steps stop the routes from flipping back and forth.
+        logs += np.clip(goal - logs, -2, 2) / 2
+    errors = np.abs(predicted / typical - 1)
+    return tariff, float(np.quantile(errors, 0.5, weights=records, method="inverted_cdf"))
+
+
+def _cheapest_paths(roads: Bools, lengths: Floats, pairs: Floats) -> sparse.csr_array:
+    """(pairs, roads) ones where a pair's path takes a road."""
+    ends = roads.nonzero()
+    road = np.zeros(roads.shape, np.int32)
+    road[ends] = np.arange(len(lengths))
+    _, before = dijkstra(sparse.csr_array((lengths, ends), roads.shape), return_predecessors=True)
+    rows, columns = [], []
+    pair, (origin, here) = np.arange(len(pairs)), pairs.T
+    while len(pair):
+        previous = before[origin, here]
+        going = previous >= 0
+        rows.append(pair := pair[going])
+        columns.append(road[previous[going], here[going]])
+        origin, here = origin[going], previous[going]
+    taken = (np.concatenate(rows), np.concatenate(columns))
+    return sparse.csr_array((np.ones(len(taken[0])), taken), (len(pairs), len(lengths)))

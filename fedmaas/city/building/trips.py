@@ -1,0 +1,164 @@
+"""Trip records, of any number, summed up for each pair of places."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse.csgraph import shortest_path
+
+from fedmaas.arrays import Floats, Ints
+from fedmaas.city.building.assumptions import Assumptions, Note, Trips
+from fedmaas.city.building.places import MAX_PLACES, Places, nearest_neighbours
+from fedmaas.errors import InputError
+from fedmaas.tables import Column, Number, Text, Time
+from fedmaas.tables.trips import open_trips
+
+MAX_PAIRS = 2_000_000
+_LONGEST_MINUTES = 240
+
+_SUMS = f"""
+    SELECT coalesce(origin, '') AS origin, coalesce(destination, '') AS destination, sum(n),
+        sum(CASE WHEN minutes BETWEEN 1 AND {_LONGEST_MINUTES} THEN n ELSE 0 END),
+        sum(CASE WHEN minutes BETWEEN 1 AND {_LONGEST_MINUTES} THEN n * ln(minutes) ELSE 0 END),
+        sum(CASE WHEN fare > 0 THEN n ELSE 0 END),
+        sum(CASE WHEN fare > 0 THEN n * ln(fare) ELSE 0 END)
+    FROM (
+        SELECT origin, destination, coalesce(trips, 1) AS n,
+            coalesce(minutes, epoch("end" - start) / 60) AS minutes,
+            coalesce(total - coalesce(tip, 0), fare) AS fare
+        FROM records
+    ) GROUP BY ALL ORDER BY 1, 2 LIMIT {MAX_PAIRS + 1}
+"""
+
+
+@dataclass(frozen=True, eq=False)
+class TripFile:
+    name: str
+    origins: list[str]
+    destinations: list[str]
+    sums: Floats  # (pairs, 5) trips; those timed, and their log minutes; those paid, and log fares
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """Geometric means, which a few wild records hardly move and which need no second pass."""
+
+    origins: Ints  # (pairs,)
+    destinations: Ints  # (pairs,)
+    typical: Floats  # (pairs,)
+    records: Floats  # (pairs,) positive
+
+
+@dataclass(frozen=True, eq=False)
+class PairTotals:
+    origins: Ints  # (pairs,)
+    destinations: Ints  # (pairs,)
+    trips: Floats  # (pairs,)
+    minutes: Observed
+    fares: Observed
+
+
+def read_trips(path: Path, options: Trips) -> TripFile:
+    named = options.model_dump(exclude={"dates"}, exclude_defaults=True)
+    table, headings = open_trips(path, named)
+    for end in ("origin", "destination"):
+        if end not in headings:
+            listed = ", ".join(repr(name) for name in table.names[:20])
+            raise InputError(f"set trips.{end} to one of the columns of {path}, which has {listed}")
+    if "fare" in named:
+        headings.pop("total", None)
+    day_first = None if options.dates == "auto" else options.dates == "day-first"
+    columns: dict[str, Column] = {
+        end: Text(headings[end], blank=True) for end in ("origin", "destination")
+    }
+    for fact in ("start", "end", "minutes", "fare", "total", "tip"):
+        heading, absent = headings.get(fact, f"no {fact}"), fact not in headings
+        columns[fact] = (
+            Time(heading, blank=True, optional=absent, day_first=day_first)
+            if fact in ("start", "end")
+            else Number(heading, blank=True, optional=absent)
+        )
+    columns["trips"] = Number(
+        headings.get("trips", "trips"), minimum=0, optional="trips" not in headings
+    )
+    with table.scan(columns) as relation:
+        origins, destinations, *sums = relation.query("records", _SUMS).fetchnumpy().values()
+    if len(origins) > MAX_PAIRS:
+        raise InputError(
+            f"{path} has over {MAX_PAIRS:,} pairs of places: name zones, not addresses"
+        )
+    if not len(origins):
+        raise InputError(f"{path} has a header but no trips: export it again")
+    return TripFile(path.name, list(origins), list(destinations), np.column_stack(sums))
+
+
+def visited(files: Sequence[TripFile]) -> list[str]:
+    """The ids at either end of a trip that goes somewhere."""
+    pairs = (pair for file in files for pair in zip(file.origins, file.destinations, strict=True))
+    ends = {end for pair in pairs if all(pair) and pair[0] != pair[1] for end in pair}
+    return sorted({_bare(end) for end in ends}, key=lambda name: (len(name), name))
+
+
+def total_by_pair(files: Sequence[TripFile], index: Mapping[str, int], note: Note) -> PairTotals:
+    ends, sums = [], []
+    for file in files:
+        pairs = np.column_stack(
+            [
+                [index.get(name, index.get(_bare(name), -1)) for name in names]
+                for names in (file.origins, file.destinations)
+            ]
+        )
+        known = (pairs >= 0).all(axis=1)
+        kept = known & (pairs[:, 0] != pairs[:, 1]) & (file.sums[:, 0] > 0)
+        trips, timed, _, paid, _ = file.sums[kept].sum(axis=0)
+        note(f"{file.name}: kept {trips:,.0f} of {file.sums[:, 0].sum():,.0f} trips")
+        for count, what in (
+            (file.sums[~known, 0].sum(), "dropped {} trips with an end blank or outside the city"),
+            (file.sums[known & ~kept, 0].sum(), "dropped {} trips that end where they start"),
+            (trips - timed, f"{{}} kept trips have no duration of 1 to {_LONGEST_MINUTES} minutes"),
+            (trips - paid, "{} kept trips have no positive fare"),
+        ):
+            if count >= 0.5:
+                note(f"{file.name}: {what.format(f'{count:,.0f}')}")
+        if not kept.any():
+            raise InputError(
+                f"no trip in {file.name} joins two places of the city: it has ids such as "
+                f"{file.origins[-1]!r}, and the city has {next(iter(index), 'none')!r}"
+            )
+        ends.append(pairs[kept])
+        sums.append(file.sums[kept])
+
+    distinct, row = np.unique(np.concatenate(ends), axis=0, return_inverse=True)
+    trips, timed, minutes, paid, fares = (np.bincount(row, c) for c in np.concatenate(sums).T)
+
+    def observed(records: Floats, logs: Floats) -> Observed:
+        seen = records > 0
+        origins, destinations = distinct[seen].T
+        return Observed(origins, destinations, np.exp(logs[seen] / records[seen]), records[seen])
+
+    origins, destinations = distinct.T
+    return PairTotals(origins, destinations, trips, observed(timed, minutes), observed(paid, fares))
+
+
+def places_from_trips(names: Sequence[str], minutes: Observed, assumed: Assumptions) -> Places:
+    """Without a map, distance is what a taxi covers in the time that the trips took."""
+    if len(names) > MAX_PLACES:
+        raise InputError(f"the trips name over {MAX_PLACES:,} places: name zones, not addresses")
+    if not len(minutes.typical):
+        raise InputError(
+            "trips without times say nothing about distance: add --zones or --links, "
+            "or set trips.minutes, or trips.start and trips.end"
+        )
+    direct = np.zeros((len(names), len(names)))
+    # One freakishly quick record must not make neighbours of two distant places.
+    doubt = 1 + 1 / minutes.records
+    direct[minutes.origins, minutes.destinations] = minutes.typical * doubt
+    km = shortest_path(direct, directed=False) / 60 * assumed.taxi.speed / assumed.detour
+    streets, roads = nearest_neighbours(km)
+    return Places(tuple(names), tuple(names), None, km, streets, roads, np.ones(len(names)))
+
+
+def _bare(name: str) -> str:
+    """A data frame writes the id 42 as 42.0 once any id is missing."""
+    return name[:-2] if name.endswith(".0") and name[:-2].isdigit() else name

@@ -19,7 +19,7 @@ class PrivacySettings(Settings):
     """What the whole run may cost one consumer, with all their trips."""
     delta: float = Field(1e-5, ge=1e-15, le=1e-2)
     """The chance that epsilon does not hold."""
-    rounds_per_consumer: int = Field(24, ge=1, le=50_000)
+    rounds_per_consumer: int = Field(16, ge=1, le=50_000)
     """The number of uploads that share a consumer's epsilon."""
     min_cohort: int = Field(10, ge=1, le=100_000)
     """The fewest consumers in a sum that a keeper unmasks."""
@@ -36,7 +36,7 @@ class RunSettings(Settings):
     """The state's columns. An agent with other columns is left out."""
     agents: int = Field(1, ge=1, le=10_000)
     """The first round waits for this many agents."""
-    rounds: int = Field(120, ge=1, le=10_000_000)
+    rounds: int = Field(48, ge=1, le=10_000_000)
     """The number of updates."""
     round_interval: float = Field(0.0, ge=0, le=31 * 86_400)
     """The least number of seconds before each round."""
@@ -54,7 +54,7 @@ class RunSettings(Settings):
     """The step to which the scheduler's weights are rounded. 0 sends them as they are."""
     idle_steps: Literal["weigh", "store"] = "weigh"
     """Weigh each trip's reward by the chance to travel, or store steps without a trip too."""
-    steps_per_round: float = Field(8.0, gt=0, le=1_000)
+    steps_per_round: float = Field(10.0, gt=0, le=1_000)
     """The steps that a simulated consumer lives through each time that it is chosen."""
     dropout: float = Field(0.0, ge=0, le=0.9)
     """The chance that a simulated consumer drops out of a round."""

@@ -15,19 +15,22 @@ def descend(
     count: int,
     steps: int,
     rate: float,
+    momentum: float,
     tau: float,
 ) -> None:
     """Take step number `steps` down the mean gradient `total / count`, in place.
 
     `moments` is (2, length), and the other arrays are (length,).
     """
+    if len(total) != len(parameters):
+        raise ValueError("the gradient does not fit the parameters")
     single = np.float32
     first, second = moments[0], moments[1]
-    size, unbias = single(rate / (1 - 0.9**steps)), single(1 / (1 - 0.999**steps))
-    share, pull = single(1 / count), single(tau)
+    size, unbias = single(rate / (1 - momentum**steps)), single(1 / (1 - 0.999**steps))
+    share, keep, pull = single(1 / count), single(momentum), single(tau)
     for i in range(len(parameters)):
         gradient = single(total[i]) * share
-        mean = single(0.9) * first[i] + single(0.1) * gradient
+        mean = gradient + keep * (first[i] - gradient)
         square = single(0.999) * second[i] + single(0.001) * gradient * gradient
         # A dead unit's moments would decay into denormal numbers, which are slow.
         first[i] = mean if abs(mean) > single(1e-25) else single(0)

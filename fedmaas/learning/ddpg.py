@@ -6,10 +6,14 @@ import numpy as np
 
 from fedmaas.arrays import Floats, Tensors
 from fedmaas.learning.adam import descend
+from fedmaas.learning.features import Plain, Quadratic
 from fedmaas.learning.interface import Transitions
 from fedmaas.learning.network import Network
 from fedmaas.learning.policy import Actor, activate, centre, logit_slope
 from fedmaas.learning.settings import LearningSettings
+
+_ROUNDING = 1e-4
+"""A gradient shorter than this may be all rounding error, and is not scaled up to norm 1."""
 
 
 class DDPG:
@@ -17,8 +21,9 @@ class DDPG:
 
     def __init__(self, settings: LearningSettings, state_size: int, rounds: int) -> None:
         self.settings, self.rounds = settings, rounds
+        self.features = (Plain if settings.critic_features == "plain" else Quadratic)(state_size)
         self.networks = {
-            "critic": Network((state_size + 3, *settings.critic_layers, 1)),
+            "critic": Network((self.features.size, *settings.critic_layers, 1)),
             "actor": Network((state_size, *settings.actor_layers, 3)),
         }
         self.still_rounds = int(settings.warm_up * rounds)
@@ -48,44 +53,57 @@ class DDPG:
     def act(self, model: Tensors, states: Floats, version: int, rng: np.random.Generator) -> Floats:
         settings, done = self.settings, min(version / self.rounds, 1)
         weights = self._actor(model["actor"])(states)
-        chance = settings.random_start ** (1 - done) * settings.random_end**done
-        random = rng.random((len(states), 1)) < chance
-        return np.where(random, rng.random(weights.shape, np.float32), weights)
+        if spread := settings.spread_start * (1 - done) + settings.spread_end * done:
+            noise = spread * rng.standard_normal(weights.shape, np.float32)
+            weights = np.clip(weights + noise - noise.mean(axis=1, keepdims=True), 0, 1)
+        if chance := settings.random_start * settings.random_decay**done:
+            random = rng.random((len(states), 1)) < chance
+            weights = np.where(random, rng.random(weights.shape, np.float32), weights)
+        return weights
 
     def gradients(self, model: Tensors, batch: Transitions, version: int) -> tuple[Floats, Floats]:
-        settings, critic, actor = self.settings, self.networks["critic"], self.networks["actor"]
+        settings, features = self.settings, self.features
+        critic, actor = self.networks["critic"], self.networks["actor"]
         consumers, samples, size = batch.states.shape
-        states, next_states = batch.states.reshape(-1, size), batch.next_states.reshape(-1, size)
-        rows = np.zeros((consumers, critic.length + actor.length), np.float32)
-        blocks = rows[:, : critic.length], rows[:, critic.length :]
-
-        def value(name: str, states: Floats, weights: Floats) -> list[Floats]:
-            return critic.forward(model[name], centre(np.hstack([states, weights])))
-
-        # Equation 8
-        future = value(
-            "critic_target", next_states, self._actor(model["actor_target"])(next_states)
+        states, next_states = (
+            centre(s).reshape(-1, size) for s in (batch.states, batch.next_states)
         )
-        trace = value("critic", states, batch.weights.reshape(-1, 3))
-        errors = trace[-1] - batch.rewards.reshape(-1, 1) - settings.discount * future[-1]
-        critic.gradients(model["critic"], trace, errors * (2 / samples), out=blocks[0])
+        rows = np.empty((consumers, critic.length + actor.length), np.float32)
+        critic_rows, actor_rows = rows[:, : critic.length], rows[:, critic.length :]
+        acted = actor.forward(model["actor"], states)
+        own = activate(acted[-1], settings.activation)
 
-        # Equation 9
-        if version >= self.still_rounds:
-            trace = actor.forward(model["actor"], centre(states))
-            weights = activate(trace[-1], settings.activation)
-            judged = value("critic", states, weights)
-            slope = critic.input_slope(model["critic"], judged, np.full_like(errors, -2))[:, size:]
-            slope = logit_slope(weights, slope, settings.activation)
-            slope += 2 * settings.saturation_penalty * trace[-1]
-            actor.gradients(model["actor"], trace, slope / samples, out=blocks[1])
+        # The critic descends the squared errors of equation 8.
+        ahead = activate(actor.forward(model["actor_target"], next_states)[-1], settings.activation)
+        future = critic.forward(model["critic_target"], features(next_states, ahead, ahead))[-1]
+        judged = critic.forward(
+            model["critic"], features(states, batch.weights.reshape(-1, 3), own)
+        )
+        errors = (judged[-1] - settings.discount * future).reshape(consumers, samples)
+        errors -= batch.rewards
+        if settings.own_baseline:
+            errors -= errors.mean(axis=1, keepdims=True)
+        critic.gradients(
+            model["critic"], judged, errors.reshape(-1, 1) * (2 / samples), critic_rows
+        )
+
+        # The actor climbs the critic's value of its own weights, by equation 9.
+        if version < self.still_rounds:
+            actor_rows[:] = 0
+        else:
+            judged = critic.forward(model["critic"], features(states, own, own))
+            slope = critic.input_slope(model["critic"], judged, np.full_like(future, -1))
+            slope = logit_slope(own, features.weight_slope(states, own, slope), settings.activation)
+            slope += 2 * settings.saturation_penalty * acted[-1]
+            actor.gradients(model["actor"], acted, slope / samples, actor_rows)
 
         if settings.unit_gradients:
-            for block in blocks:
-                block /= np.linalg.norm(block, axis=1, keepdims=True) + 1e-12
-        return rows, np.square(errors).reshape(consumers, samples).mean(axis=1)
+            for block in (critic_rows, actor_rows):
+                block /= np.maximum(np.linalg.norm(block, axis=1, keepdims=True), _ROUNDING)
+        return rows, np.square(errors).mean(axis=1)
 
     def step(self, state: Tensors, total: Floats, count: int, version: int) -> None:
+        """Adam moves each network, and its target follows by equation 10 or equation 11."""
         settings, split = self.settings, self.networks["critic"].length
         left = 1 - (1 - settings.final_rate) * min(version / self.rounds, 1)
         for name, part, rate, steps in (
@@ -94,7 +112,7 @@ class DDPG:
         ):
             if steps > 0 and count > 0:
                 arrays = state[name], state[f"{name}_target"], state[f"{name}_moments"]
-                descend(*arrays, part, count, steps, rate * left, settings.tau)
+                descend(*arrays, part, count, steps, rate * left, settings.momentum, settings.tau)
 
     def _actor(self, parameters: Floats) -> Actor:
         return Actor(self.networks["actor"], parameters, self.settings.activation)

@@ -21,15 +21,22 @@ class Network:
     def length(self) -> int:
         return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.sizes))
 
+    @cached_property
+    def _places(self) -> list[tuple[slice, tuple[int, int], slice]]:
+        places, start = [], 0
+        for inputs, outputs in pairwise(self.sizes):
+            middle, end = start + inputs * outputs, start + (inputs + 1) * outputs
+            places.append((slice(start, middle), (inputs, outputs), slice(middle, end)))
+            start = end
+        return places
+
     def layers(self, parameters: Floats) -> list[tuple[Floats, Floats]]:
         """Views of each layer's (..., inputs, outputs) matrix and (..., outputs) bias."""
-        views, start, lead = [], 0, parameters.shape[:-1]
-        for inputs, outputs in pairwise(self.sizes):
-            middle = start + inputs * outputs
-            matrix = parameters[..., start:middle].reshape(*lead, inputs, outputs)
-            start = middle + outputs
-            views.append((matrix, parameters[..., middle:start]))
-        return views
+        lead = parameters.shape[:-1]
+        return [
+            (parameters[..., matrix].reshape(lead + shape), parameters[..., bias])
+            for matrix, shape, bias in self._places
+        ]
 
     def initial(self, rng: np.random.Generator) -> Floats:
         """As in Lillicrap et al. (2016): uniform by fan-in, and an output that starts near 0."""
@@ -79,7 +86,7 @@ class Network:
                 multiply(inputs[0].T, slope[0], out=matrix[0])
             else:
                 np.matmul(inputs.mT, slope, out=matrix)
-            np.sum(slope, axis=1, out=bias)
+            np.matmul(np.ones(slope.shape[1], np.float32), slope, out=bias)
 
 
 @numba.njit(cache=True, nogil=True)

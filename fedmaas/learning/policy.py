@@ -29,17 +29,17 @@ def activate(logits: Floats, activation: Activation) -> Floats:
     """(n, 3) weights in [0, 1]."""
     if activation == "sigmoid":
         return 0.5 + 0.5 * np.tanh(0.5 * logits)
-    powers: Floats = np.exp(logits - logits.max(axis=1, keepdims=True))
-    powers /= powers.sum(axis=1, keepdims=True)
-    return powers
+    columns = np.ascontiguousarray(logits.T)  # numpy is slow along an axis of length 3.
+    powers = np.exp(columns - columns.max(axis=0))
+    return np.ascontiguousarray((powers / powers.sum(axis=0)).T)
 
 
 def logit_slope(weights: Floats, slope: Floats, activation: Activation) -> Floats:
     """A loss's slope before `activate`, given the `weights` it gave and the `slope` at them."""
     if activation == "sigmoid":
         return slope * weights * (1 - weights)
-    mean: Floats = (slope * weights).sum(axis=1, keepdims=True)
-    return weights * (slope - mean)
+    mean: Floats = np.einsum("ij,ij->i", slope, weights)
+    return weights * (slope - mean[:, None])
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,1 @@
+"""What a curious coordinator can learn, measured on the product's own rounds."""

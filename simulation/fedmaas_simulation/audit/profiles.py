@@ -1,0 +1,83 @@
+"""Reading profiles from gradients.
+
+A first-layer unit's weight gradient is its bias gradient times the input. So their ratio is a
+consumer's profile, exactly, wherever only that consumer's samples reach the unit.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedmaas.arrays import Bools, Floats, Ints
+from fedmaas.learning.ddpg import DDPG
+from fedmaas.learning.interface import Transitions
+from fedmaas.learning.network import Network
+from fedmaas.population.world import World
+from fedmaas_consumer.hosted import Run
+from fedmaas_consumer.simulated import SimulatedConsumers
+from fedmaas_coordinator.ports import Keeper
+from fedmaas_simulation.audit.capture import capture
+from fedmaas_simulation.settings import simulation_settings
+
+COHORT = 10
+"""The paper's episode, and the smallest cohort that an agent accepts by default."""
+TOLERANCE = 0.01
+"""A profile is read when a guess is this close in every column, each of which lies in [0, 1]."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    consumers: int
+    profiles_recovered: float  # a share of them
+    without_upload: float  # the share that the same method finds in as much pure noise
+
+
+class _Known(SimulatedConsumers):
+    """One consumer on an agent of their own, whose profile is kept to mark the guesses."""
+
+    profile: Floats | None = None
+
+    def sample(self, run: Run, consumers: Ints, indices: Ints) -> tuple[Transitions, Bools]:
+        batch, has_trips = super().sample(run, consumers, indices)
+        self.profile = batch.states[0, 0, :-1].copy()
+        return batch, has_trips
+
+
+def read_profiles(
+    world: World, values: Mapping[str, Any], seeds: Iterable[int], keeper: Keeper
+) -> Reading:
+    """Run `values` on a cohort for each seed, and try every upload and every sum."""
+    read, guessed = [], []
+    for seed in seeds:
+        cohort = {"consumers": COHORT, "agents": COHORT, "privacy.min_cohort": COHORT}
+        settings = simulation_settings({**values, **cohort, "seed": seed, "columns": world.columns})
+        with TemporaryDirectory() as folder:
+            hosts = [_Known(world, 1, block, Path(folder, str(block))) for block in range(COHORT)]
+            rounds = capture(settings, hosts, keeper)
+        vectors = [v for seen in rounds for v in (*seen.uploads, seen.total) if v is not None]
+        critic = DDPG(settings.learning, len(world.columns), settings.rounds).networks["critic"]
+        units = np.concatenate([_first_layer(critic, vector) for vector in vectors])
+        noise = np.random.default_rng(seed).standard_normal(units.shape)
+        read += [_is_among(host.profile, units) for host in hosts]
+        guessed += [_is_among(host.profile, noise) for host in hosts]
+    return Reading(len(read), float(np.mean(read)), float(np.mean(guessed)))
+
+
+def _first_layer(critic: Network, vector: NDArray[Any]) -> Floats:
+    """(units, inputs + 1): each unit's weight gradients, then its bias gradient."""
+    values = vector.view(np.int32) if vector.dtype == np.uint32 else vector
+    matrix, bias = critic.layers(values[: critic.length])[0]
+    return np.column_stack([matrix.T, bias]).astype(np.float64)
+
+
+def _is_among(profile: Floats | None, units: Floats) -> bool:
+    if profile is None:
+        return False
+    units = units[units[:, -1] != 0]
+    guesses = (units[:, : len(profile)] / units[:, -1:] + 1) / 2  # Networks take 2x - 1.
+    return bool((np.abs(guesses - profile) <= TOLERANCE).all(axis=1).any())

@@ -1,0 +1,137 @@
+import json
+import subprocess
+import sys
+from contextlib import closing
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from fedmaas.errors import FedmaasError, InputError
+from fedmaas.learning.network import Network
+from fedmaas.learning.policy import Actor, Policy
+from fedmaas.privacy import calibration, noise
+from fedmaas.privacy.terms import spans
+from fedmaas_cli.commands import audit as command
+from fedmaas_consumer import agent
+from fedmaas_coordinator import policy_training
+from fedmaas_keeper.keeper import Keeper
+from fedmaas_simulation.audit import findings
+from fedmaas_simulation.audit.canaries import bound_epsilon
+from fedmaas_simulation.audit.profiles import read_profiles
+from fedmaas_simulation.audit.weights import personal_weights, sharing
+from fedmaas_simulation.experiment import make_world
+
+CANARIES = 1_500
+
+
+@pytest.fixture(scope="module")
+def world():
+    return make_world("manhattan", 0)
+
+
+@pytest.fixture
+def keeper():
+    with closing(Keeper(None)) as keeper:
+        yield keeper
+
+
+def test_every_profile_is_read_under_the_papers_protocol(world, keeper):
+    reading = read_profiles(world, findings.PAPER_RUN, [0], keeper)
+    assert (reading.consumers, reading.profiles_recovered, reading.without_upload) == (10, 1, 0)
+
+
+def test_masks_alone_give_profiles_away_and_noise_stops_that(world, keeper):
+    wide = {"learning.critic_layers": [256], "samples": 1}
+    sum_only, private = (
+        read_profiles(world, findings.masked_run(protocol, 1) | wide, [0, 1], keeper)
+        for protocol in ("sum_only", "private")
+    )
+    assert sum_only.profiles_recovered >= 0.3
+    assert private.profiles_recovered == private.without_upload == 0
+
+
+def test_the_lower_bound_is_telling_but_stays_under_the_stated_epsilon(keeper):
+    bound = bound_epsilon("private", 0, keeper, CANARIES)
+    assert bound.epsilon == pytest.approx(4)
+    assert 0 < bound.distribution_free_bound < bound.epsilon_lower_bound < 4
+
+
+def no_noise(monkeypatch):
+    monkeypatch.setattr(noise, "discrete_gaussian", lambda length, scale: np.zeros(length, int))
+
+
+def half_the_noise(monkeypatch):
+    draw = noise.discrete_gaussian
+    monkeypatch.setattr(noise, "discrete_gaussian", lambda length, scale: draw(length, scale / 2))
+
+
+def no_clipping(monkeypatch):
+    def only_sum(rows, blocks):
+        total = rows.sum(axis=0, dtype=np.float64)
+        for block, span in spans(blocks):
+            total[span] *= block.norm_bound
+        return total.astype(np.int32).view(np.uint32)
+
+    monkeypatch.setattr(agent, "clip_and_sum", only_sum)
+
+
+def each_round_spends_the_whole_budget(monkeypatch):
+    def lavish(lengths, shares, rho, *sizes):
+        return calibration.calibrate(lengths, shares, 6 * rho, *sizes)
+
+    monkeypatch.setattr(policy_training, "calibrate", lavish)
+    monkeypatch.setattr("fedmaas_consumer.ledger.round_rho", lambda terms: 0.0)
+
+
+@pytest.mark.parametrize(
+    "fault", [no_noise, half_the_noise, no_clipping, each_round_spends_the_whole_budget]
+)
+def test_the_lower_bound_passes_the_stated_epsilon_when_something_is_broken(
+    keeper, monkeypatch, fault
+):
+    fault(monkeypatch)
+    bound = bound_epsilon("private", 0, keeper, CANARIES)
+    assert bound.epsilon == pytest.approx(4)
+    assert bound.epsilon_lower_bound > 4
+    if fault is no_noise:
+        assert bound.distribution_free_bound > 4
+
+
+def test_sharing_counts_the_others_with_the_same_weights():
+    weights = np.array([[0.61, 0.2, 0.19], [0.59, 0.21, 0.2], [0.6, 0.2, 0.2], [0.1, 0.1, 0.8]])
+    exact, coarse = sharing(weights, 0), sharing(weights, 0.1)
+    assert (exact.set_sizes, exact.median_others, exact.alone) == ([1, 1, 1, 1], 0, 1)
+    assert (coarse.set_sizes, coarse.median_others, coarse.alone) == ([3, 1], 2, 0.25)
+
+
+def test_a_policys_weights_are_counted_in_place_of_tastes(world):
+    def indifferent(columns):
+        network = Network((len(columns), 3))
+        return Policy(Actor(network, np.zeros(network.length, np.float32), "softmax"), columns, 0.1)
+
+    assert sharing(personal_weights(world, 50, 0, indifferent(world.columns)), 0).set_sizes == [50]
+    assert len(sharing(personal_weights(world, 50, 0, None), 0).set_sizes) > 30
+    with pytest.raises(InputError, match="--city"):
+        personal_weights(world, 50, 0, indifferent(("age", "satisfaction")))
+
+
+def test_the_command_shows_a_table_and_fails_on_a_broken_build(monkeypatch):
+    no_noise(monkeypatch)
+    monkeypatch.setattr(findings, "_COHORTS", 1)
+    result = CliRunner().invoke(command.app)
+    assert "100% of 10" in result.stdout
+    assert isinstance(result.exception, FedmaasError)
+    assert "epsilon is at least" in str(result.exception)
+
+
+@pytest.mark.long
+def test_the_whole_audit_as_json():
+    printed = subprocess.check_output([sys.executable, "-m", "fedmaas_cli", "audit", "--json"])
+    paper, sum_only, private = json.loads(printed).values()
+    assert paper["profiles_recovered"] >= 0.99
+    assert sum_only["with_paper_critic"]["profiles_recovered"] > 0.3
+    for reading in (private, private["with_paper_critic"]):
+        assert reading["profiles_recovered"] <= reading["without_upload"]
+    assert private["epsilon_lower_bound"] < private["epsilon"] < sum_only["epsilon_lower_bound"]
+    assert private["weights"]["median_others"] > 10 * paper["weights"]["median_others"]

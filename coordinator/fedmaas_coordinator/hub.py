@@ -11,6 +11,7 @@ from prometheus_client import Counter, Gauge
 
 from fedmaas.errors import FedmaasError, InputError
 from fedmaas.rounds import wire
+from fedmaas.rounds.chunks import Assembler, cut
 from fedmaas.rounds.messages import Roster
 from fedmaas.rpc.api import Api, Context, caller
 from fedmaas.rpc.roles import Identity, Role
@@ -66,7 +67,7 @@ class Hub:
 
     async def Join(
         self, requests: AsyncIterator[pb.JoinRequest], context: Context
-    ) -> AsyncIterator[pb.JoinResponse]:
+    ) -> AsyncIterator[pb.JoinResponse | bytes]:
         roster = await _first_roster(requests, caller(context))
         role, woken = _ROLES[roster.kind], asyncio.Event()
         line = Line(roster, partial(asyncio.get_running_loop().call_soon_threadsafe, woken.set))
@@ -85,11 +86,11 @@ class Hub:
                     and policy is not told
                 ):
                     told = policy
-                    chunks = wire.chunks(pb.JoinResponse, pb.JOIN_RESPONSE_KIND_POLICY, policy)
+                    chunks = cut(pb.JoinResponse(kind=pb.JOIN_RESPONSE_KIND_POLICY), policy)
                 elif question := self._board.take_unsent(line):
                     kind = pb.JOIN_RESPONSE_KIND_ASSIGNMENT
-                    chunks = wire.chunks(
-                        pb.JoinResponse, kind, *question.parts, ticket=question.ticket
+                    chunks = cut(
+                        pb.JoinResponse(kind=kind, ticket=question.ticket), *question.parts
                     )
                 else:
                     await woken.wait()
@@ -105,7 +106,7 @@ class Hub:
             log.info("left", extra={"participant": roster.name})
 
     async def _listen(self, line: Line, requests: AsyncIterator[pb.JoinRequest]) -> None:
-        assembler = wire.Assembler()
+        assembler = Assembler()
         try:
             async for chunk in requests:
                 self._receive(line, chunk, assembler)
@@ -118,7 +119,7 @@ class Hub:
             self._board.leave(line)
             line.end(EOFError())
 
-    def _receive(self, line: Line, chunk: pb.JoinRequest, assembler: wire.Assembler) -> None:
+    def _receive(self, line: Line, chunk: pb.JoinRequest, assembler: Assembler) -> None:
         if chunk.kind == pb.JOIN_REQUEST_KIND_ROSTER:
             if (data := assembler.add(chunk, wire.MAX_ROSTER_BYTES)) is not None:
                 self._board.update(line, wire.decode_roster(data))
@@ -140,7 +141,7 @@ class Hub:
 
 
 async def _first_roster(requests: AsyncIterator[pb.JoinRequest], identity: Identity) -> Roster:
-    assembler, data = wire.Assembler(), None
+    assembler, data = Assembler(), None
     try:
         async with asyncio.timeout(FIRST_ROSTER_SECONDS):
             while data is None:

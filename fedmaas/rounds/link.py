@@ -15,13 +15,13 @@ from prometheus_client import Gauge
 
 from fedmaas.errors import FedmaasError, InputError, Unavailable
 from fedmaas.rounds import wire
+from fedmaas.rounds.chunks import Assembler, cut
 from fedmaas.rounds.messages import Assignment, Refusal, Upload
 from fedmaas.rounds.participant import Participant
 from fedmaas.rpc.channels import connect_async
 from fedmaas.rpc.roles import Role
 from fedmaas.rpc.tls import Credentials
 from fedmaas.v1 import federation_pb2 as pb
-from fedmaas.v1.federation_pb2_grpc import FederationServiceStub
 from fedmaas.v1.rounds_pb2 import REFUSAL_REASON_INVALID, REFUSAL_REASON_UNAVAILABLE
 
 CONNECTED = Gauge("fedmaas_coordinator_connected", "1 while the stream to the coordinator is open.")
@@ -31,7 +31,9 @@ PAUSE_WHILE_DOWN = 2.0
 PAUSE_WHILE_REFUSED = 15.0
 DRAIN_SECONDS = 10.0
 
-_Outbox = asyncio.Queue[Iterator[pb.JoinRequest] | None]
+_JOIN = "/fedmaas.v1.FederationService/Join"  # Called without a stub, as chunks come serialised.
+_Outbox = asyncio.Queue[Iterator[bytes] | None]
+_Answer = tuple[pb.JoinRequestKind.ValueType, tuple[bytes | memoryview, ...]]
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +41,7 @@ log = logging.getLogger(__name__)
 @dataclass
 class _Work:
     ticket: int
-    answer: asyncio.Future[tuple[pb.JoinRequestKind.ValueType, bytes]]
+    answer: asyncio.Future[_Answer]
     owed: bool = True
 
 
@@ -118,9 +120,11 @@ class Link:
             # A fresh connection each time, which a balancer may lead to another replica.
             channel = connect_async(self._address, self._certs, Role.COORDINATOR)
             async with channel, asyncio.TaskGroup() as tasks:
-                stub: Any = FederationServiceStub(channel)
+                join: Any = channel.stream_stream(
+                    _JOIN, response_deserializer=pb.JoinResponse.FromString
+                )
                 speaking = tasks.create_task(self._speak(outbox))
-                async with aclosing(stub.Join(_requests(outbox), timeout=None)) as responses:
+                async with aclosing(join(_requests(outbox), timeout=None)) as responses:
                     await self._listen(responses)
                 speaking.cancel()
         except* FedmaasError as errors:
@@ -138,11 +142,11 @@ class Link:
             if self._roster_owed:
                 self._roster_owed = False
                 roster = wire.encode_roster(await asyncio.to_thread(self._participant.roster))
-                await outbox.put(wire.chunks(pb.JoinRequest, pb.JOIN_REQUEST_KIND_ROSTER, roster))
+                await outbox.put(cut(pb.JoinRequest(kind=pb.JOIN_REQUEST_KIND_ROSTER), roster))
             elif work and work.answer.done():
                 work.owed = False
                 kind, answer = work.answer.result()
-                await outbox.put(wire.chunks(pb.JoinRequest, kind, answer, ticket=work.ticket))
+                await outbox.put(cut(pb.JoinRequest(kind=kind, ticket=work.ticket), *answer))
             elif self._leaving and not work:
                 await outbox.put(None)
                 return
@@ -150,7 +154,7 @@ class Link:
                 await self._wake.wait()
 
     async def _listen(self, responses: AsyncIterator[pb.JoinResponse]) -> None:
-        assembler = wire.Assembler()
+        assembler = Assembler()
         async for chunk in responses:
             if (data := assembler.add(chunk, wire.MAX_ASSIGNMENT_BYTES)) is None:
                 continue
@@ -177,7 +181,7 @@ class Link:
         self._work.owed = True
         self._wake.set()
 
-    def _answer(self, data: bytes) -> tuple[pb.JoinRequestKind.ValueType, bytes]:
+    def _answer(self, data: bytes) -> _Answer:
         try:
             assignment = wire.decode_assignment(data)
             upload = self._contribute(assignment)
@@ -186,7 +190,7 @@ class Link:
             refusal = Refusal(REFUSAL_REASON_INVALID, str(error))
         except Refusal as error:
             refusal = error
-        return pb.JOIN_REQUEST_KIND_REFUSAL, wire.encode_refusal(refusal)
+        return pb.JOIN_REQUEST_KIND_REFUSAL, (wire.encode_refusal(refusal),)
 
     def _contribute(self, assignment: Assignment) -> Upload:
         try:
@@ -205,7 +209,7 @@ class Link:
         self.connected = connected
 
 
-async def _requests(outbox: _Outbox) -> AsyncIterator[pb.JoinRequest]:
+async def _requests(outbox: _Outbox) -> AsyncIterator[bytes]:
     while (message := await outbox.get()) is not None:
         for chunk in message:
             yield chunk

@@ -1,22 +1,18 @@
-"""A round's messages as the bytes of `rounds.proto`, checked on the way in, and sent in chunks."""
+"""A round's messages as the bytes of `rounds.proto`, checked on the way in."""
 
-from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
 from google.protobuf.message import DecodeError, Message
-from grpc import StatusCode
 from numpy.typing import NDArray
 
 from fedmaas.arrays import Ints, Tensors
 from fedmaas.errors import InputError
+from fedmaas.rounds.chunks import opening
 from fedmaas.rounds.messages import Assignment, Refusal, Roster, Task, Upload
-from fedmaas.rpc.status import StatusError
 from fedmaas.v1 import rounds_pb2 as pb
-from fedmaas.v1.federation_pb2 import JoinRequest, JoinResponse
 
-CHUNK_BYTES = 1 << 20
 MAX_ASSIGNMENT_BYTES = 512 << 20
 MAX_CONSUMERS = 1_000_000
 MAX_HANDLE = 4_000_000  # A coordinator keeps a table by handle.
@@ -25,7 +21,6 @@ MAX_NAME = 128
 MAX_REFUSAL = 500
 
 M = TypeVar("M", bound=Message)
-Chunk = TypeVar("Chunk", JoinRequest, JoinResponse)
 
 
 def encode_roster(roster: Roster) -> bytes:
@@ -88,14 +83,16 @@ def decode_assignment(data: bytes) -> Assignment:
     return Assignment(terms, assignment.settings, model, task)
 
 
-def encode_upload(upload: Upload, terms: pb.RoundTerms) -> bytes:
-    return pb.Upload(
-        vector=_pack(upload.vector, _vector_type(terms)),
+def encode_upload(upload: Upload, terms: pb.RoundTerms) -> tuple[bytes, memoryview]:
+    """Two parts to be sent in order. The second is the vector itself, not a copy."""
+    vector = np.ascontiguousarray(upload.vector, _vector_type(terms)).view(np.uint8).data
+    rest = pb.Upload(
         contributors=_pack(upload.contributors),
         seals=upload.seals,
         spent=_pack(upload.spent),
         buffer_lengths=_pack(upload.buffer_lengths),
-    ).SerializeToString()
+    )
+    return opening(rest, pb.Upload.VECTOR_FIELD_NUMBER, len(vector)), vector
 
 
 def decode_upload(data: bytes, terms: pb.RoundTerms) -> Upload:
@@ -136,45 +133,6 @@ def parse(message_type: type[M], data: bytes) -> M:
         raise InputError(f"the chunks do not make a valid {message_type.__name__}") from None
 
 
-def chunks(chunk_type: type[Chunk], kind: Any, *parts: bytes, ticket: int = 0) -> Iterator[Chunk]:
-    """One message, given as parts. They are cut as they are sent, so a shared part is held once."""
-    left = sum(map(len, parts))
-    if left <= CHUNK_BYTES:
-        yield chunk_type(kind=kind, ticket=ticket, data=b"".join(parts))
-        return
-    for part in parts:
-        for start in range(0, len(part), CHUNK_BYTES):
-            data = part[start : start + CHUNK_BYTES]
-            left -= len(data)
-            yield chunk_type(kind=kind, ticket=ticket, more=left > 0, data=data)
-
-
-class Assembler:
-    """Joins a stream's chunks into messages."""
-
-    def __init__(self) -> None:
-        self._data = bytearray()
-        self._begun: tuple[int, int] | None = None
-
-    def add(self, chunk: JoinRequest | JoinResponse, limit: int) -> bytes | None:
-        """The whole message, of at most `limit` bytes, if this chunk ends it."""
-        data = chunk.data
-        if self._begun not in (None, (chunk.kind, chunk.ticket)):
-            raise InputError("a message began before the last one ended: keep its chunks together")
-        if len(data) > CHUNK_BYTES or len(self._data) + len(data) > limit:
-            raise StatusError(
-                StatusCode.RESOURCE_EXHAUSTED,
-                f"this message may have {limit:,} bytes, in chunks of at most {CHUNK_BYTES:,}",
-            )
-        if chunk.more:
-            self._begun = (chunk.kind, chunk.ticket)
-            self._data += data
-            return None
-        whole = b"".join((self._data, data)) if self._data else data
-        self._data, self._begun = bytearray(), None
-        return whole
-
-
 def _shape(terms: pb.RoundTerms) -> tuple[int, int]:
     """The number of values and of seals in an upload."""
     return sum(block.length for block in terms.blocks), len(terms.keepers)
@@ -184,8 +142,8 @@ def _vector_type(terms: pb.RoundTerms) -> str:
     return "<u4" if terms.keepers else "<f4"
 
 
-def _pack(values: NDArray[Any], dtype: str = "<u4") -> bytes:
-    return np.asarray(values, dtype).tobytes()
+def _pack(values: Ints) -> bytes:
+    return np.asarray(values, "<u4").tobytes()
 
 
 def _unpack(data: bytes, what: str, dtype: str = "<u4") -> NDArray[Any]:

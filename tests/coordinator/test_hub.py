@@ -10,6 +10,7 @@ from grpc import StatusCode
 
 from fedmaas.errors import InputError, Unavailable
 from fedmaas.rounds import wire
+from fedmaas.rounds.chunks import cut
 from fedmaas.rounds.link import Link
 from fedmaas.rounds.messages import Assignment, Refusal, Roster, Task, Upload
 from fedmaas.rpc.certificates import Authority
@@ -59,8 +60,8 @@ class Raw:
         self.send(ROSTER, wire.encode_roster(Roster(name, kind, True)))
 
     def send(self, kind, data, ticket=0):
-        for chunk in wire.chunks(pb.JoinRequest, kind, data, ticket=ticket):
-            self.outbox.put(chunk)
+        for chunk in cut(pb.JoinRequest(kind=kind, ticket=ticket), data):
+            self.outbox.put(pb.JoinRequest.FromString(chunk))
 
     def assignment(self):
         return next(r for r in self.responses if r.kind == pb.JOIN_RESPONSE_KIND_ASSIGNMENT)
@@ -143,7 +144,7 @@ def vectors(round_):
 
 
 def upload(*values):
-    return wire.encode_upload(Upload(np.array(values), np.array([0])), RoundTerms())
+    return b"".join(wire.encode_upload(Upload(np.array(values), np.array([0])), RoundTerms()))
 
 
 def test_a_model_past_any_message_limit_is_serialised_once_and_comes_back(federation, monkeypatch):

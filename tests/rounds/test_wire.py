@@ -9,13 +9,15 @@ from hypothesis import strategies as st
 from fedmaas.errors import InputError
 from fedmaas.rounds import wire
 from fedmaas.rounds.messages import Assignment, Refusal, Roster, Task, Upload
-from fedmaas.rpc.status import StatusError
 from fedmaas.v1 import rounds_pb2 as pb
-from fedmaas.v1.federation_pb2 import JoinRequest
 
 PLAIN = pb.RoundTerms(run_id="run", round=3, blocks=[{"name": "critic", "length": 3}])
 MASKED = pb.RoundTerms(run_id="run", round=3, blocks=PLAIN.blocks, keepers=[b"key"])
 ONE = np.array([7])
+
+
+def round_trip(upload, terms):
+    return wire.decode_upload(b"".join(wire.encode_upload(upload, terms)), terms)
 
 
 def assert_same(got, sent):
@@ -50,12 +52,13 @@ def test_an_assignment_survives_the_wire_whatever_its_arrays_layout():
     ("terms", "vector", "seals"),
     [
         (MASKED, np.array([0, 1, 2**32 - 1], np.uint32), (b"seal",)),
+        (pb.RoundTerms(), np.empty(0, np.float32), ()),
         (PLAIN, np.array([0.1, -2, 1e30], np.float32), ()),
     ],
 )
 def test_an_upload_survives_the_wire(terms, vector, seals):
     sent = Upload(vector, ONE, seals, np.array([8]), np.array([3, 3]))
-    got = wire.decode_upload(wire.encode_upload(sent, terms), terms)
+    got = round_trip(sent, terms)
     assert_same(got, sent)
     assert got.vector.dtype == vector.dtype
 
@@ -85,7 +88,7 @@ def test_a_faulty_roster_is_refused(fault):
 @pytest.mark.parametrize(("length", "seals"), [(2, (b"s",)), (3, ())])
 def test_an_upload_of_the_wrong_shape_is_refused(length, seals):
     with pytest.raises(InputError, match="the terms ask for 3 and 1"):
-        wire.decode_upload(wire.encode_upload(Upload(np.ones(length), ONE, seals), MASKED), MASKED)
+        round_trip(Upload(np.ones(length), ONE, seals), MASKED)
 
 
 @given(st.binary(max_size=40))
@@ -95,25 +98,3 @@ def test_any_bytes_decode_or_raise_an_input_error(data):
             decode(data)
     with pytest.raises(InputError):
         wire.decode_assignment(pb.Assignment(model=data).SerializeToString())
-
-
-@given(
-    st.lists(st.sampled_from([0, 1, wire.CHUNK_BYTES - 1, wire.CHUNK_BYTES, 2_500_000]), max_size=3)
-)
-def test_chunks_join_to_the_message_and_only_at_the_last(sizes):
-    parts = [(bytes(range(251)) * (size // 251 + 1))[:size] for size in sizes]
-    assembler = wire.Assembler()
-    *early, last = (
-        assembler.add(chunk, sum(sizes)) for chunk in wire.chunks(JoinRequest, 2, *parts)
-    )
-    assert early == [None] * len(early)
-    assert last == b"".join(parts)
-
-
-def test_chunks_past_the_limit_or_out_of_turn_are_refused():
-    assembler = wire.Assembler()
-    assembler.add(JoinRequest(kind=2, more=True, data=b"abc"), 5)
-    with pytest.raises(StatusError, match="5 bytes"):
-        assembler.add(JoinRequest(kind=2, more=True, data=b"abc"), 5)
-    with pytest.raises(InputError, match="together"):
-        assembler.add(JoinRequest(kind=1), 5)

@@ -1,145 +1,117 @@
-"""A batch whose shortest paths do not fit: serve the most requests, then at the least cost.
-
-Column generation solves the linear relaxation, with tolls on full links as its duals. Bounds
-come from shortest paths under those tolls, so they hold whatever the solver's tolerances.
-"""
+"""A batch whose shortest paths do not fit: serve the most requests, then at the least cost."""
 
 import math
-from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 
 from fedmaas.arrays import Floats
-from fedmaas.planning.contest import Contest, Paths, price, reseat, with_own_guides
-from fedmaas.planning.finish import Relaxation, finish
+from fedmaas.errors import FedmaasError
+from fedmaas.planning.contest import Contest, Paths
+from fedmaas.planning.finish import finish
 from fedmaas.planning.highs import Stopped
-from fedmaas.planning.master import Master
+from fedmaas.planning.limits import Limits
+from fedmaas.planning.master import WHOLE, Master
+from fedmaas.planning.negotiation import negotiate
+from fedmaas.planning.standing import Relaxation, Standing
 
-EXACT = 1e-9
-"""A gap below this is rounding."""
-WHOLE = 1e-6
-PENALTY = 100
-"""What refusing a request costs at first, in dearest journeys. Exactness does not rest on it."""
 MARGINS = (0.02, 0.08, 0.3, 1.2, 5.0, math.inf)
 """The finish widens through these, in typical links. A narrow one is quick and often enough."""
+LARGEST_PENALTY = 1e18
 
 
-class Outcome(NamedTuple):
-    paths: Paths
-    gap: float
-    serves_most: bool
-    stopped: bool
+def settle(contest: Contest, shortest: Paths, limits: Limits, started: float) -> Standing:
+    """Close the gap, or narrow it until a limit is reached."""
+    standing = Standing(contest, shortest, limits, started)
+    tolls, promising = negotiate(standing, shortest)
+    if standing.gap and not standing.overdue:
+        master = Master(contest, tolls, standing.penalty)
+        for paths in (shortest, standing.best, *promising):
+            master.add(paths)
+        try:
+            _solve(standing, master)
+        except Stopped:
+            standing.offer(master.likeliest_paths())
+    _check(contest, standing.best)
+    return standing
 
 
-def settle(contest: Contest, shortest: Paths, gap: float, deadline: float) -> Outcome:
-    """The best plan, or one within `gap` of its cost, or the best found by the deadline."""
-    solver = _Solver(with_own_guides(contest), shortest, max(gap, EXACT), deadline)
-    with suppress(Stopped):
-        solver.solve()
-    if not solver.done:
-        solver.offer(solver.master.whole_paths())
-    proven = solver.gap if solver.gap > EXACT else 0.0
-    return Outcome(solver.best, proven, solver.served == solver.most, not solver.done)
-
-
-class _Solver:
-    """Closes the gap between the best plan so far and what has been proven of any plan."""
-
-    def __init__(
-        self, contest: Contest, shortest: Paths, tolerance: float, deadline: float
-    ) -> None:
-        self.contest, self.tolerance, self.deadline = contest, tolerance, deadline
-        self.n = self.most = len(contest.origins)
-        alone = shortest.costs(contest)
-        self.floors = np.append(0, np.sort(alone).cumsum())
-        """(n + 1,) a lower bound on the cost of serving each number of requests."""
-        self.best, self.served, self.cost = Paths(0 * shortest.offsets, shortest.links[:0]), 0, 0.0
-        self.offer(self.best)
-        self.master = Master(contest, PENALTY * (1 + alone.max()))
-        self.master.add(shortest)
-        self.master.add(self.best)
-
-    def solve(self) -> None:
-        relaxation = self.relax()
-        if self.master.unserved > WHOLE:
-            self.bound_the_count()
-        while not self.done:
-            if abs(self.master.unserved - (self.n - self.most)) > WHOLE:
-                self.master.count_only(False)
-                self.master.leave_unserved(self.n - self.most, self.n - self.most)
-                relaxation = self.relax()
-            self.dive()
-            relaxation = relaxation._replace(
-                served=self.most, bound=self.bounds(relaxation)[self.most]
-            )
-            if not self.prove(relaxation):
-                self.most -= 1
-
-    @property
-    def gap(self) -> float:
-        excess = self.cost - self.floors[self.served] - 1e-9
-        return max(1 - self.served / self.most, float(excess / self.cost) if excess > 0 else 0.0)
-
-    @property
-    def done(self) -> bool:
-        return self.served == self.most and self.gap <= self.tolerance
-
-    def offer(self, held: Paths) -> None:
-        """Complete and tidy a plan, and keep it if it is the best so far."""
-        paths = reseat(self.contest, held)
-        served, cost = int(paths.present.sum()), float(paths.costs(self.contest).sum())
-        if (-served, cost) < (-self.served, self.cost):
-            self.best, self.served, self.cost = paths, served, cost
-
-    def generate(self, contest: Contest) -> Relaxation:
-        while True:
-            tolls, limits = self.master.solve(self.deadline)
-            least, paths = price(contest, tolls, limits)
-            relaxation = Relaxation(0, tolls, least, 0)
-            np.maximum(self.floors, self.bounds(relaxation), out=self.floors)
-            if not self.master.add(paths):
-                return relaxation
-
-    def relax(self) -> Relaxation:
-        return self.generate(self.contest)
-
-    def bounds(self, relaxation: Relaxation) -> Floats:
-        tolls = np.where(self.contest.capacity > 0, relaxation.tolls, 0)
-        return np.append(0, np.sort(relaxation.least).cumsum()) - tolls @ self.contest.capacity
-
-    def bound_the_count(self) -> None:
-        contest = self.contest
-        free = contest._replace(weights=0 * contest.weights, own_guides=contest.own_guides[:0])
-        self.master.count_only(True)
-        self.most = int((self.bounds(self.generate(free)) <= WHOLE).nonzero()[0][-1])
-        self.master.count_only(False)
-        self.master.unserved = -1
-
-    def dive(self) -> None:
-        master, fixed = self.master, np.zeros(0, np.int64)
-        master.leave_unserved(self.n - self.most, self.n)
-        while len(split := (abs(master.shares - 0.5) < 0.5 - WHOLE).nonzero()[0]):
-            fixed = np.append(fixed, split[master.shares[split].argmax()])
-            master.insist_on(fixed[-1:])
-            self.relax()
-        self.offer(master.whole_paths())
-        master.insist_on(fixed, 0.0)
-        master.unserved = -1
-
-    def prove(self, relaxation: Relaxation) -> bool:
-        """Find the best plan that serves `most`. False if there is none."""
-        for margin in MARGINS:
-            if self.done:
-                return True
-            if self.served == self.most:
-                margin = min(margin, self.cost - relaxation.bound)
-            flows, bound, complete = finish(self.contest, relaxation, margin, self.deadline)
-            if flows is not None:
-                self.offer(flows)
-            self.floors[self.most] = max(self.floors[self.most], bound)
-            if not complete:
-                raise Stopped
-        if self.served == self.most and not self.done:
+def _solve(standing: Standing, master: Master) -> None:
+    while standing.gap:
+        relaxation = _serve_most(standing, master)
+        standing.offer(master.likeliest_paths())
+        if standing.gap:
+            _dive(standing, master)
+        _widen(standing, relaxation)
+        if standing.served < standing.most:  # So many fit only in fractions.
+            standing.most -= 1
+        elif standing.gap:
             raise Stopped
-        return self.served == self.most
+
+
+def _generate(standing: Standing, master: Master) -> tuple[Floats, Relaxation]:
+    """Column generation: add each request's cheapest path at the tolls, until none improves."""
+    while True:
+        tolls, limits = master.solve(standing.deadline)
+        relaxation = standing.bound_cost(tolls, limits)
+        if not master.add(relaxation.paths):
+            return tolls, relaxation
+
+
+def _serve_most(standing: Standing, master: Master) -> Relaxation:
+    """Solve the linear relaxation for the largest whole number of requests that it can serve."""
+    while True:
+        tolls, relaxation = _generate(standing, master)
+        served = standing.n - master.unserved
+        if served < standing.n - WHOLE:
+            standing.bound_count(tolls)
+        if served > standing.most + WHOLE:
+            master.leave_unserved(standing.n - standing.most)
+        elif served > standing.most - WHOLE:
+            return relaxation
+        elif standing.penalty < LARGEST_PENALTY:
+            standing.penalty *= 10
+            master.set_penalty(standing.penalty)
+        else:
+            raise Stopped
+
+
+def _dive(standing: Standing, master: Master) -> None:
+    """Round one split request at a time, and let the others adapt."""
+    required = []
+    while (path := master.largest_split()) is not None:
+        master.require(path, 1)
+        required.append(path)
+        _generate(standing, master)
+    standing.offer(master.likeliest_paths())
+    for path in required:
+        master.require(path, 0)
+
+
+def _widen(standing: Standing, relaxation: Relaxation) -> None:
+    """Find the best plan that serves `standing.most`, if there is one."""
+    most = standing.most
+    for margin in MARGINS:
+        if not standing.gap:
+            return
+        if standing.served == most:
+            margin = min(margin, standing.cost - relaxation.floors[most])
+        found = finish(standing.contest, relaxation, most, margin, standing.deadline)
+        if found.flows is not None:
+            standing.offer(found.flows)
+        standing.floors[most] = max(standing.floors[most], found.bound)
+        if not found.complete:
+            raise Stopped
+
+
+def _check(contest: Contest, paths: Paths) -> None:
+    """Equations 3 and 4, checked apart from the code that made the plan."""
+    served, links = paths.present, paths.links
+    heads = contest.backward.tails[links]
+    reached = np.roll(heads, 1)
+    reached[paths.offsets[:-1][served]] = contest.origins[served]
+    if not (
+        (contest.graph.tails[links] == reached).all()
+        and (heads[paths.offsets[1:][served] - 1] == contest.destinations[served]).all()
+        and (np.bincount(links, minlength=len(contest.capacity)) <= contest.capacity).all()
+    ):
+        raise FedmaasError("the planner made a plan that does not fit: please report the input")

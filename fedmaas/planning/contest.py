@@ -6,20 +6,21 @@ import numpy as np
 from numba import njit
 
 from fedmaas.arrays import Bools, Floats, Ints
-from fedmaas.planning.bounds import Bounds, costs_from, guide_to
+from fedmaas.planning.bounds import Bounds, guide_to
 from fedmaas.planning.search import (
     EVERYWHERE,
     Graph,
     Guide,
+    Tolls,
+    Tree,
     append_path,
     link_cost,
     new_tree,
     search,
     triple,
+    unforeseen,
     untied,
 )
-
-MOST_GUIDE_ENTRIES = 50_000_000
 
 
 class Contest(NamedTuple):
@@ -33,7 +34,6 @@ class Contest(NamedTuple):
     destinations: Ints  # (n,)
     weights: Floats  # (n, 3) scaled together so that a typical link costs 1
     bounds: Bounds
-    own_guides: Floats  # (n or fewer, places) for the first requests, where `bounds` has no table
 
 
 class Paths(NamedTuple):
@@ -51,11 +51,15 @@ class Paths(NamedTuple):
         """The request of each entry of `links`."""
         return np.arange(len(self.offsets) - 1).repeat(self.offsets[1:] - self.offsets[:-1])
 
+    def terms(self, contest: Contest) -> Floats:
+        """What each entry of `links` adds to equation 2."""
+        utilities = contest.graph.utilities.take(self.links, axis=0)
+        terms: Floats = np.einsum("ij,ij->i", utilities, contest.weights.take(self.owners, axis=0))
+        return terms
+
     def costs(self, contest: Contest) -> Floats:
         """(n,)"""
-        owners = self.owners
-        terms = np.einsum("ij,ij->i", contest.graph.utilities[self.links], contest.weights[owners])
-        return np.bincount(owners, terms, len(contest.origins))
+        return np.bincount(self.owners, self.terms(contest), len(contest.origins)).astype(float)
 
 
 def gather_paths(requests: int, owners: Ints, links: Ints) -> Paths:
@@ -64,33 +68,28 @@ def gather_paths(requests: int, owners: Ints, links: Ints) -> Paths:
     return Paths(np.searchsorted(owners[order], np.arange(requests + 1)), links[order])
 
 
-def with_own_guides(contest: Contest) -> Contest:
-    """On a network too large for a table, one search back from each destination guides the rest."""
-    if contest.bounds.steps:
-        return contest
-    first = slice(MOST_GUIDE_ENTRIES // contest.bounds.table.shape[1])
-    ends = contest.destinations[first], contest.origins[first]
-    guides = costs_from(contest.backward, *ends, contest.weights[first], contest.closed)
-    return contest._replace(own_guides=guides)
-
-
 @njit(cache=True, inline="always")
-def _guide(contest: Contest, k: int) -> Guide:
-    if k < len(contest.own_guides):
-        return contest.own_guides, (k, k, k), (1.0, 0.0, 0.0)
-    return guide_to(contest.bounds, contest.destinations[k], triple(contest.weights, k))
+def _foreseen(backward: Graph, tree: Tree, end: int, tolls: Floats, guide: Guide) -> Tolls:
+    """Without the tolls around a crowded destination, a search tries every other place first."""
+    nearby, nothing, most = len(tree.cost) // 128, (0.0, 0.0, 0.0), 0.0
+    if nearby > 1:
+        blind = guide[0], guide[1], nothing
+        most = search(backward, tree, end, -nearby, nothing, unforeseen(tolls, tree), blind, np.inf)
+    return tolls, tree.cost, most
 
 
 @njit(cache=True, nogil=True)
 def price(contest: Contest, tolls: Floats, limits: Floats) -> tuple[Floats, Paths]:
     """Each request's least cost with tolls, capped at its limit, and the paths below the limit."""
-    graph, n = contest.graph, len(limits)
-    tree, least = new_tree(graph), np.empty(n)
+    graph, back, n = contest.graph, contest.backward, len(limits)
+    tree, home, least = new_tree(graph), new_tree(back), np.empty(n)
     offsets, links = np.zeros(n + 1, np.int64), np.empty(n, np.int64)
     for k in range(n):
         origin, destination, used = contest.origins[k], contest.destinations[k], offsets[k]
-        weights, guide = triple(contest.weights, k), _guide(contest, k)
-        least[k] = search(graph, tree, origin, destination, weights, tolls, guide, limits[k])
+        weights = triple(contest.weights, k)
+        guide = guide_to(contest.bounds, k, destination, weights)
+        ahead = _foreseen(back, home, destination, tolls, guide)
+        least[k] = search(graph, tree, origin, destination, weights, ahead, guide, limits[k])
         if least[k] < limits[k] * (1 - 1e-13) - 1e-9:
             links, used = append_path(graph.tails, tree.via, origin, destination, links, used)
         offsets[k + 1] = used
@@ -98,31 +97,42 @@ def price(contest: Contest, tolls: Floats, limits: Floats) -> tuple[Floats, Path
 
 
 @njit(cache=True, nogil=True)
-def reseat(contest: Contest, held: Paths) -> Paths:
-    """Let each request in turn trade the seats that it holds for its best journey on those left.
+def take_turns(
+    contest: Contest, held: Paths, tolls: Floats, stiffness: Floats, limit: float
+) -> tuple[Paths, Ints]:
+    """Let each request in turn trade what it holds for its best journey below `limit`, if any.
 
-    No one ends up worse off. `held` must fit the capacities, and may hold cycles or be unordered.
+    A link's toll rises by its stiffness with each seat that the others hold, from its given value
+    when the link is just full. Also gives each link's free seats, negative where it is overfull.
     """
-    graph, n = contest.graph, len(contest.origins)
-    tree, left, full = new_tree(graph), contest.capacity.copy(), contest.closed.copy()
+    graph, back, n = contest.graph, contest.backward, len(contest.origins)
+    tree, home = new_tree(graph), new_tree(back)
+    free, asked = contest.capacity.copy(), np.empty(len(tolls))
     offsets, links = np.zeros(n + 1, np.int64), np.empty(4 * n, np.int64)
-    _take(left, full, held.links, 1)
+
+    def take(link: int, seats: int) -> None:
+        free[link] -= seats
+        toll = max(0.0, tolls[link] + stiffness[link] * (0.5 - free[link]))
+        asked[link] = toll + contest.closed[link]
+
+    for link in range(len(tolls)):
+        take(link, 0)
+    for link in held.links:
+        take(link, 1)
     for k in range(n):
         origin, destination, used = contest.origins[k], contest.destinations[k], offsets[k]
-        _take(left, full, held.links[held.offsets[k] : held.offsets[k + 1]], -1)
-        weights, guide = untied(graph.sizes, triple(contest.weights, k)), _guide(contest, k)
-        if search(graph, tree, origin, destination, weights, full, guide, np.inf) < np.inf:
+        for i in range(held.offsets[k], held.offsets[k + 1]):
+            take(held.links[i], -1)
+        given = triple(contest.weights, k)
+        guide = guide_to(contest.bounds, k, destination, given)
+        ahead = _foreseen(back, home, destination, asked, guide)
+        weights = untied(graph.sizes, given)
+        if search(graph, tree, origin, destination, weights, ahead, guide, limit) < limit:
             links, used = append_path(graph.tails, tree.via, origin, destination, links, used)
-            _take(left, full, links[offsets[k] : used], 1)
+            for i in range(offsets[k], used):
+                take(links[i], 1)
         offsets[k + 1] = used
-    return Paths(offsets, links[: offsets[n]])
-
-
-@njit(cache=True, inline="always")
-def _take(left: Ints, full: Floats, links: Ints, seats: int) -> None:
-    for link in links:
-        left[link] -= seats
-        full[link] = 0.0 if left[link] > 0 else np.inf
+    return Paths(offsets, links[: offsets[n]]), free
 
 
 @njit(cache=True, nogil=True)
@@ -135,12 +145,12 @@ def links_within(contest: Contest, tolls: Floats, limits: Floats, most: int) -> 
     there, home, everywhere = new_tree(graph), new_tree(back), np.int64(EVERYWHERE)
     offsets, links, used = np.zeros(n + 1, np.int64), np.empty(most, np.int64), 0
     from_origin = there.cost.reshape(1, -1), (0, 0, 0), (0.5, 0.25, 0.25)
+    blind = unforeseen(tolls, there)
     for k in range(n):
         weights, limit = triple(contest.weights, k), limits[k]
-        search(
-            graph, there, contest.origins[k], everywhere, weights, tolls, _guide(contest, k), limit
-        )
-        search(back, home, contest.destinations[k], everywhere, weights, tolls, from_origin, limit)
+        guide = guide_to(contest.bounds, k, contest.destinations[k], weights)
+        search(graph, there, contest.origins[k], everywhere, weights, blind, guide, limit)
+        search(back, home, contest.destinations[k], everywhere, weights, blind, from_origin, limit)
         for tail in home.seen[1 : home.seen[0] + 1]:
             for pair in range(graph.first_pair[tail], graph.first_pair[tail + 1]):
                 head = graph.pair_head[pair]

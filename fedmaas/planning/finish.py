@@ -10,21 +10,11 @@ from typing import NamedTuple
 import highspy
 import numpy as np
 
-from fedmaas.arrays import Floats
 from fedmaas.planning.contest import Contest, Paths, gather_paths, links_within
 from fedmaas.planning.highs import Status, Stopped, new_solver, run
+from fedmaas.planning.standing import Relaxation
 
 MAX_VARIABLES = 1_000_000
-
-
-class Relaxation(NamedTuple):
-    """Equation 4 traded for tolls, among the plans that serve `served` requests."""
-
-    served: int
-    tolls: Floats  # (links,)
-    least: Floats  # (n,) no more than each request's least cost with tolls
-    bound: float
-    """None of those plans costs less."""
 
 
 class Finish(NamedTuple):
@@ -35,9 +25,11 @@ class Finish(NamedTuple):
     complete: bool
 
 
-def finish(contest: Contest, relaxation: Relaxation, margin: float, deadline: float) -> Finish:
-    """Search all the plans that cost at most `margin` more than the relaxation's bound."""
-    served, tolls, least, bound = relaxation
+def finish(
+    contest: Contest, relaxation: Relaxation, served: int, margin: float, deadline: float
+) -> Finish:
+    """Search the plans that serve `served` for at most `margin` more than the lower bound."""
+    tolls, least, bound = relaxation.tolls, relaxation.least, relaxation.floors[served]
     n, places = len(least), len(contest.graph.first_pair)
     last = np.partition(least, served - 1)[served - 1]  # What the marginal request pays.
     loose = margin + 1e-7 + 1e-12 * last
@@ -58,8 +50,7 @@ def finish(contest: Contest, relaxation: Relaxation, margin: float, deadline: fl
 
     model = highspy.HighsLp()
     model.num_col_, model.num_row_ = m + n, len(balances) + len(used) + 1
-    costs = np.einsum("ij,ij->i", contest.graph.utilities[links], contest.weights[owners])
-    model.col_cost_ = np.append(costs, np.zeros(n))  # equation 2
+    model.col_cost_ = np.append(arcs.terms(contest), np.zeros(n))  # equation 2
     model.col_lower_ = np.append(np.zeros(m), last - least > loose)
     model.col_upper_ = np.ones(m + n)
     model.integrality_ = [highspy.HighsVarType.kInteger] * (m + n)  # equation 1
@@ -75,9 +66,10 @@ def finish(contest: Contest, relaxation: Relaxation, margin: float, deadline: fl
     status, info = run(solver, deadline), solver.getInfo()
     if status == Status.kInfeasible:
         return Finish(None, bound + margin, True)
-    flows = None
+    flows, proven = None, info.mip_dual_bound if status == Status.kTimeLimit else bound
     if info.primal_solution_status == highspy.kSolutionStatusFeasible:
         taken = np.array(solver.getSolution().col_value[:m]) > 0.5
         flows = gather_paths(n, owners[taken], links[taken])
-    proven = info.mip_dual_bound if status in (Status.kOptimal, Status.kTimeLimit) else bound
+        if status == Status.kOptimal:
+            proven = flows.terms(contest).sum()
     return Finish(flows, min(proven, bound + margin), status == Status.kOptimal)

@@ -1,117 +1,147 @@
 """The linear programme over the paths found so far.
 
-Rows: one for each request, one that counts the unserved, then one for each link that enough
-paths cross to overfill it. Columns: leaving each request unserved, then the paths.
+Rows: one for each request, then one for each link that enough paths cross to overfill it, and if
+need be one that counts the unserved. Columns: leaving each request unserved, the empty seats of
+each link with a first toll, then the paths.
+
+First tolls are added to the costs of paths and of empty seats alike. That changes no solution,
+but starts the dual simplex method at those tolls.
 """
 
-from typing import NamedTuple
-
+import highspy
 import numpy as np
 
 from fedmaas.arrays import Floats, Ints
 from fedmaas.planning.contest import Contest, Paths, gather_paths
 from fedmaas.planning.highs import Status, Stopped, new_solver, run
 
-PRIMAL_SIMPLEX, DUAL_SIMPLEX = 4, 1
-
-
-class Prices(NamedTuple):
-    """The programme's dual solution."""
-
-    tolls: Floats  # (links,) never negative, and infinite where there are no seats
-    limits: Floats  # (n,) a path improves the programme if it costs less, tolls included
+WHOLE = 1e-6
+DEVEX = 1
+Basis = highspy.HighsBasisStatus
 
 
 class Master:
-    def __init__(self, contest: Contest, penalty: float) -> None:
-        self._contest, self._n = contest, len(contest.origins)
-        self._penalty, self._counting = penalty, False
-        self._known: set[tuple[int, bytes]] = set()
-        self._costs = np.zeros(0)
+    def __init__(self, contest: Contest, first_tolls: Floats, penalty: float) -> None:
+        self._contest, self._first_tolls = contest, first_tolls
+        self._n = n = len(contest.origins)
+        self._known: set[int] = set()
+        self._tags = np.random.default_rng(0).integers(2**63, size=len(contest.capacity))
         # An entry for each link of each path.
-        self._path = self._owner = self._link = np.zeros(0, np.int64)
+        self._column = self._owner = self._link = none = np.zeros(0, np.int64)
         self._row_of = np.full(len(contest.capacity), -1)
-        self._limited = np.zeros(0, np.int64)
-        self.shares: Floats = np.zeros(0)
-        """How much of its request each path carries."""
-        self.unserved = float(self._n)
-
+        self._costs: list[Floats] = []
+        self._count_row: int | None = None
+        self._values: Floats = np.ones(n)
         self._lp = new_solver(
-            presolve="off", dual_feasibility_tolerance=1e-9, simplex_scale_strategy=0
+            presolve="off",
+            dual_feasibility_tolerance=1e-9,
+            simplex_scale_strategy=0,
+            simplex_dual_edge_weight_strategy=DEVEX,
         )
-        n, ones = self._n, np.ones(self._n)
-        self._add_rows(np.append(ones, 0), np.append(ones, n), self._link, self._link)
-        rows = np.column_stack([np.arange(n), np.full(n, n)]).ravel()
-        self._add_columns(ones * penalty, np.arange(n).repeat(2), rows)
+        tolled = first_tolls.nonzero()[0]
+        self._row_of[tolled] = n + np.arange(len(tolled))
+        self._first_path = n + len(tolled)
+        exactly, diagonal = (
+            np.append(np.ones(n), contest.capacity[tolled]),
+            np.arange(self._first_path),
+        )
+        self._add_rows(exactly, exactly, none, none)
+        self._add_columns(np.append(np.full(n, penalty), first_tolls[tolled]), diagonal, diagonal)
+
+    @property
+    def unserved(self) -> float:
+        return float(self._values[: self._n].sum())
 
     def add(self, paths: Paths) -> int:
         """Add the paths that are new, and say how many they were."""
-        new, ends = np.zeros(self._n, np.bool_), paths.offsets.tolist()
-        for k in paths.present.nonzero()[0].tolist():
-            key = k, paths.links[ends[k] : ends[k + 1]].tobytes()
-            new[k] = key not in self._known
-            self._known.add(key)
+        # A path is known by its request's number plus its links' random tags.
+        tags = np.append(0, self._tags[paths.links].cumsum())[paths.offsets]
+        keys = (tags[1:] - tags[:-1] + np.arange(self._n)).tolist()
+        new = paths.present & [key not in self._known for key in keys]
+        self._known.update(keys)
         if not len(requests := new.nonzero()[0]):
             return 0
-        owners, costs = paths.owners, paths.costs(self._contest)[new]
-        links, owners = paths.links[new[owners]], owners[new[owners]]
-        column, rows = np.searchsorted(requests, owners), self._row_of[links]
-        self._add_columns(
-            0 * costs if self._counting else costs,
-            np.concatenate([np.arange(len(requests)), column[rows >= 0]]),
-            np.concatenate([requests, rows[rows >= 0]]),
-        )
-        self._path = np.concatenate([self._path, len(self._costs) + column])
+        kept = new[owners := paths.owners]
+        links, owners = paths.links[kept], owners[kept]
+        path, rows = np.searchsorted(requests, owners), self._row_of[links]
+        self._column = np.concatenate([self._column, self._lp.getNumCol() + path])
         self._owner = np.concatenate([self._owner, owners])
         self._link = np.concatenate([self._link, links])
-        self._costs = np.concatenate([self._costs, costs])
+        self._add_columns(
+            np.bincount(path, paths.terms(self._contest)[kept] + self._first_tolls[links]),
+            np.concatenate([np.arange(len(requests)), path[rows >= 0]]),
+            np.concatenate([requests, rows[rows >= 0]]),
+        )
         return len(requests)
 
-    def solve(self, deadline: float) -> Prices:
-        n, capacity = self._n, self._contest.capacity
-        self._limit(np.bincount(self._link, minlength=len(capacity)) > capacity)
+    def solve(self, deadline: float) -> tuple[Floats, Floats]:
+        """The duals: (links,) tolls, and (n,) the cost with tolls that a new path must beat."""
+        self._limit_crowded_links()
+        if not self._lp.getRunTime():
+            self._start_from_cheapest_paths()
         if run(self._lp, deadline) != Status.kOptimal:
             raise Stopped
         solution = self._lp.getSolution()
-        values, duals = np.array(solution.col_value), np.array(solution.row_dual)
-        self.unserved, self.shares = float(values[:n].sum()), values[n:]
-        tolls = self._contest.closed.copy()
-        tolls[self._limited] = np.maximum(-duals[n + 1 :], 0)
-        return Prices(tolls, duals[:n])
+        self._values, duals = np.array(solution.col_value), np.array(solution.row_dual)
+        tolls = np.where(self._row_of < 0, 0, self._first_tolls - duals[self._row_of])
+        return np.maximum(tolls, 0), duals[: self._n]
 
-    def count_only(self, counting: bool) -> None:
-        """Minimise the number unserved alone, or again cost and penalty."""
-        self._counting = counting
-        penalties = np.full(self._n, 1.0 if counting else self._penalty)
-        costs = np.concatenate([penalties, 0 * self._costs if counting else self._costs])
-        self._lp.changeColsCost(len(costs), np.arange(len(costs), dtype=np.int32), costs)
+    def set_penalty(self, penalty: float) -> None:
+        self._lp.changeColsCost(
+            self._n, np.arange(self._n, dtype=np.int32), np.full(self._n, penalty)
+        )
 
-    def leave_unserved(self, least: int, most: int) -> None:
-        self._lp.changeRowBounds(self._n, least, most)
+    def leave_unserved(self, least: int) -> None:
+        if self._count_row is None:
+            self._count_row, requests = self._lp.getNumRow(), np.arange(self._n)
+            self._add_rows(np.zeros(1), np.zeros(1), 0 * requests, requests)
+        self._lp.changeRowBounds(self._count_row, least, self._n)
 
-    def insist_on(self, paths: Ints, share: float = 1.0) -> None:
-        least, columns = np.full(len(paths), share), (self._n + paths).astype(np.int32)
-        self._lp.changeColsBounds(len(paths), columns, least, least + np.inf)
+    def largest_split(self) -> int | None:
+        """Of the paths that carry only part of their request, the one that carries most."""
+        shares = self._values[self._first_path :]
+        shares = np.where(shares < 1 - WHOLE, shares, 0)
+        return self._first_path + int(shares.argmax()) if shares.max(initial=0) > WHOLE else None
 
-    def whole_paths(self) -> Paths:
-        """The paths that carried the whole of their request when last solved. They fit."""
-        whole = np.isin(self._path, (self.shares > 1 - 1e-6).nonzero()[0], kind="table")
-        return gather_paths(self._n, self._owner[whole], self._link[whole])
+    def require(self, path: int, share: float) -> None:
+        self._lp.changeColBounds(path, share, np.inf)
 
-    def _limit(self, crowded: Ints) -> None:
-        """Equation 4, for the crowded links that have no row yet."""
-        crowded &= self._row_of < 0
+    def likeliest_paths(self) -> Paths:
+        """The paths that carried most of their request when last solved."""
+        likely = np.zeros(self._lp.getNumCol(), np.bool_)
+        likely[: len(self._values)] = self._values > 0.5 + WHOLE
+        entries = likely[self._column]
+        return gather_paths(self._n, self._owner[entries], self._link[entries])
+
+    def _start_from_cheapest_paths(self) -> None:
+        """A first basis, which saves a pivot for each request."""
+        n, columns = self._n, self._lp.getNumCol()
+        owners = np.full(columns, n)
+        owners[:n], owners[self._column] = np.arange(n), self._owner
+        order = np.lexsort((np.concatenate(self._costs), owners))
+        statuses = np.full(columns, Basis.kLower, object)
+        statuses[order[np.searchsorted(owners[order], np.arange(n))]] = Basis.kBasic
+        basis = highspy.HighsBasis()
+        basis.col_status = statuses.tolist()
+        basis.row_status = [Basis.kLower] * n + [Basis.kBasic] * (self._lp.getNumRow() - n)
+        basis.alien = False
+        self._lp.setBasis(basis)
+
+    def _limit_crowded_links(self) -> None:
+        """Equation 4, wherever it could be broken."""
+        capacity = self._contest.capacity
+        crowded = (np.bincount(self._link, minlength=len(capacity)) > capacity) & (self._row_of < 0)
         if len(links := crowded.nonzero()[0]):
-            self._row_of[links] = self._n + 1 + len(self._limited) + np.arange(len(links))
-            self._limited = np.concatenate([self._limited, links])
-            entries, seats = crowded[self._link], self._contest.capacity[links].astype(np.float64)
+            self._row_of[links] = self._lp.getNumRow() + np.arange(len(links))
+            entries, seats = crowded[self._link], capacity[links].astype(np.float64)
             rows = np.searchsorted(links, self._link[entries])
-            self._add_rows(seats - np.inf, seats, rows, self._n + self._path[entries])
+            self._add_rows(seats - np.inf, seats, rows, self._column[entries])
 
     def _add_rows(self, least: Floats, most: Floats, rows: Ints, columns: Ints) -> None:
         self._lp.addRows(len(least), least, most, *_ones(len(least), rows, columns))
 
     def _add_columns(self, costs: Floats, columns: Ints, rows: Ints) -> None:
+        self._costs.append(costs)
         least = np.zeros(len(costs))
         self._lp.addCols(
             len(costs), costs, least, least + np.inf, *_ones(len(costs), columns, rows)

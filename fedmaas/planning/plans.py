@@ -29,10 +29,13 @@ class Plan:
     """Equation 2, over all batches."""
     gap: float = 0.0
     """The most, as a share, by which any plan serves more of a batch or as many for less."""
-    timed_out: bool = False
-    """The solver stopped at its limit. The plan is feasible, and `gap` says how good."""
     contended: int = 0
     """The number of batches whose shortest paths did not fit."""
+
+    @property
+    def timed_out(self) -> bool:
+        """The solver stopped at a limit. The plan fits, and `gap` says how good it is."""
+        return self.gap > 0
 
     @property
     def served(self) -> Bools:

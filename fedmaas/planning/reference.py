@@ -1,4 +1,4 @@
-"""Problem 1 as the paper states it, in CVXPY. It is slow, and what the planner is tested against."""
+"""Problem 1 as the paper states it, in CVXPY: slow, and what the planner is tested against."""
 
 import cvxpy as cp
 import numpy as np

@@ -12,8 +12,12 @@ Guide: TypeAlias = tuple[Floats, tuple[int, int, int], Triple]
 """A (rows, places) table, three of its rows and their factors. That mix of the rows must never
 overestimate the cost from a place to the target."""
 
-EVERYWHERE = -1
-"""As a target: settle every place that can be reached."""
+Tolls: TypeAlias = tuple[Floats, Floats, float]
+"""(links,) tolls, where infinity closes a link. Then (places,) values and a cap on them, which
+never overestimate the tolls from a place to the target."""
+
+EVERYWHERE = -(2**62)
+"""A target of -n stops the search at the nth place that it settles. This one never does."""
 
 TIE_BREAK = 1e-10
 """The most that breaking ties adds to a link for each utility, as a share of a typical link."""
@@ -26,6 +30,7 @@ class Graph(NamedTuple):
     pair_head: Ints  # (pairs,)
     first_link: Ints  # (pairs + 1,) each pair's stretch of `link`
     link: Ints  # (links,) the network's index of each sorted link
+    sorted_utilities: Floats  # (links, 3)
     tails: Ints  # (links,) in the network's order, like the next
     utilities: Floats  # (links, 3)
     sizes: Floats  # (2, 3) each utility's typical value, then one over its largest
@@ -43,7 +48,7 @@ class Tree(NamedTuple):
 
 
 def build_graph(places: int, tails: Ints, heads: Ints, utilities: Floats) -> Graph:
-    tails = tails.astype(np.int64)
+    tails, utilities = tails.astype(np.int64), np.array(utilities, np.float64, order="C")
     pair_of_link = tails * places + heads
     link = np.argsort(pair_of_link, kind="stable")
     pairs, first_link = np.unique(pair_of_link[link], return_index=True)
@@ -55,8 +60,9 @@ def build_graph(places: int, tails: Ints, heads: Ints, utilities: Floats) -> Gra
         pair_head=(pairs % max(places, 1)).astype(np.uint32),
         first_link=np.append(first_link, len(link)).astype(np.uint32),
         link=link.astype(np.uint32),
+        sorted_utilities=utilities[link],
         tails=tails,
-        utilities=np.array(utilities, np.float64, order="C"),
+        utilities=utilities,
         sizes=np.array(sizes, np.float64).T.copy(),
     )
 
@@ -100,14 +106,15 @@ def search(
     source: int,
     target: int,
     weights: Triple,
-    tolls: Floats,
+    tolls: Tolls,
     guide: Guide,
     limit: float,
 ) -> float:
-    """The least cost to `target`, or `limit` if that is no more. An infinite toll closes a link."""
-    first_pair, pair_head, first_link, sorted_link, _, utilities, _ = graph
+    """The least cost to `target`, or `limit` if that is no more."""
+    first_pair, pair_head, first_link, sorted_link, utilities = graph[:5]
     cost, via, settled, seen, keys, queued = tree
     table, (a, b, c), (of_a, of_b, of_c) = guide
+    toll, toll_ahead, most_ahead = tolls
     for i in range(1, seen[0] + 1):
         cost[seen[i]], settled[seen[i]] = np.inf, -1
     cost[source], seen[0], seen[1] = 0.0, 1, source
@@ -119,7 +126,7 @@ def search(
             continue
         settled[place] = rank
         rank += 1
-        if place == target:
+        if place == target or rank == -target:
             return float(cost[place])
         for pair in range(first_pair[place], first_pair[place + 1]):
             head = pair_head[pair]
@@ -128,7 +135,7 @@ def search(
             least, best = np.inf, -1
             for i in range(first_link[pair], first_link[pair + 1]):
                 link = sorted_link[i]
-                step = link_cost(utilities, link, weights) + tolls[link]
+                step = link_cost(utilities, i, weights) + toll[link]
                 best = link if step < least else best
                 least = step if step < least else least
             reached = cost[place] + least
@@ -138,6 +145,7 @@ def search(
                     seen[seen[0]] = head
                 cost[head], via[head] = reached, best
                 ahead = of_a * table[a, head] + of_b * table[b, head] + of_c * table[c, head]
+                ahead += min(toll_ahead[head], most_ahead)
                 size = _push(keys, queued, size, reached + ahead, head)
     return limit
 
@@ -146,6 +154,12 @@ def search(
 def unguided(graph: Graph) -> Guide:
     """The guide that makes the search Dijkstra's."""
     return np.zeros((1, len(graph.first_pair) - 1)), (0, 0, 0), (0.0, 0.0, 0.0)
+
+
+@njit(cache=True, inline="always")
+def unforeseen(tolls: Floats, tree: Tree) -> Tolls:
+    """Tolls that the search finds out about only as it meets them."""
+    return tolls, tree.cost, 0.0
 
 
 @njit(cache=True)

@@ -14,6 +14,7 @@ from fedmaas.planning.search import (
     new_tree,
     search,
     triple,
+    unforeseen,
     unguided,
     untied,
 )
@@ -35,20 +36,20 @@ def shortest_journeys(
     n, tree = len(origins), new_tree(graph)
     offsets, links = np.zeros(n + 1, np.int64), np.empty(4 * n, np.int64)
     reasons, costs = np.zeros(n, np.int64), np.zeros(n)
-    used = offsets[0]
+    used, tolls = offsets[0], unforeseen(closed, tree)
     for k in range(n):
         origin, destination, given = origins[k], destinations[k], triple(weights, k)
         if min(origin, destination) < 0 or max(origin, destination) >= len(tree.cost):
             reasons[k] = Reason.UNKNOWN_PLACE.value
         else:
             nudged = untied(graph.sizes, given)
-            guide = guide_to(bounds, destination, nudged)
-            if search(graph, tree, origin, destination, nudged, closed, guide, np.inf) < np.inf:
+            guide = guide_to(bounds, k, destination, given)
+            if search(graph, tree, origin, destination, nudged, tolls, guide, np.inf) < np.inf:
                 links, used = append_path(graph.tails, tree.via, origin, destination, links, used)
                 for i in range(offsets[k], used):
                     costs[k] += link_cost(graph.utilities, links[i], given)
             else:
-                reopened = np.zeros(len(closed))
+                reopened = unforeseen(np.zeros(len(closed)), tree)
                 joined = (
                     search(graph, tree, origin, destination, nudged, reopened, guide, np.inf)
                     < np.inf
@@ -83,11 +84,11 @@ def totals_to_everywhere(
 ) -> None:
     """Sum (links, k) `values` into (weights, origins, places, k) `totals`, where journeys exist."""
     tree, guide = new_tree(graph), unguided(graph)
-    order = np.empty(len(tree.cost), np.int64)
+    order, tolls = np.empty(len(tree.cost), np.int64), unforeseen(closed, tree)
     for g in range(len(weights)):
         nudged = untied(graph.sizes, triple(weights, g))
         for o, origin in enumerate(origins):
-            search(graph, tree, origin, np.int64(EVERYWHERE), nudged, closed, guide, np.inf)
+            search(graph, tree, origin, np.int64(EVERYWHERE), nudged, tolls, guide, np.inf)
             for place in tree.seen[1 : tree.seen[0] + 1]:
                 order[tree.settled[place]] = place
             for k in range(values.shape[1]):

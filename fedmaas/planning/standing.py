@@ -1,0 +1,88 @@
+"""The best plan so far, and what has been proven of any plan.
+
+Bounds come from shortest paths under tolls. They hold for any tolls that are not negative, so
+they do not rest on a solver's status or tolerances.
+"""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from fedmaas.arrays import Floats
+from fedmaas.planning.contest import Contest, Paths, price, take_turns
+from fedmaas.planning.limits import GOOD_GAP, Limits
+
+EXACT = 1e-8
+"""A gap below this is rounding."""
+
+
+class Relaxation(NamedTuple):
+    """Equation 4 traded for tolls."""
+
+    tolls: Floats  # (links,)
+    least: Floats  # (n,) each request's least cost with tolls, or less
+    paths: Paths  # those that cost less than their request's limit
+    floors: Floats  # (n + 1,) no plan that serves so many costs less
+
+
+def relax(contest: Contest, tolls: Floats, limits: Floats) -> Relaxation:
+    """Whoever is served pays at least the cheapest requests' costs, less the tolls on all seats."""
+    closing = tolls + contest.closed
+    least, paths = price(contest, closing, limits)
+    floors = np.append(0, np.sort(least).cumsum()) - tolls @ contest.capacity
+    return Relaxation(closing, least, paths, floors)
+
+
+class Standing:
+    def __init__(self, contest: Contest, shortest: Paths, limits: Limits, started: float) -> None:
+        self.contest, self._limits, self._started = contest, limits, started
+        self.n = len(contest.origins)
+        self.most = self.n
+        """No plan serves more."""
+        alone = np.sort(shortest.costs(contest))
+        self.floors = np.append(0, alone.cumsum())
+        self.penalty = 3 * (1 + float(alone[-1]))
+        """What leaving a request unserved costs at first. It rises until the count is proven."""
+        self.best = Paths(0 * shortest.offsets, shortest.links[:0])
+        self.served, self.cost = 0, 0.0
+        self.offer(self.best)
+
+    @property
+    def gap(self) -> float:
+        excess = float(self.cost - self.floors[self.served])
+        cost_gap = excess / self.cost if excess > EXACT * (1 + self.cost) else 0.0
+        return max(1 - self.served / self.most, cost_gap)
+
+    @property
+    def deadline(self) -> float:
+        seconds, patience = self._limits.seconds, self._limits.patience
+        return self._started + (min(seconds, patience) if self.gap <= GOOD_GAP else seconds)
+
+    @property
+    def overdue(self) -> bool:
+        return time.monotonic() >= self.deadline
+
+    def offer(self, held: Paths) -> None:
+        """Make a plan that fits out of any links held, and keep it if it is the best so far.
+
+        If they fit already, no request ends up worse off, and cycles and idle detours go.
+        """
+        tolls = np.zeros(len(self.contest.capacity))
+        paths, _ = take_turns(self.contest, held, tolls, tolls + np.inf, np.inf)
+        served, cost = int(paths.present.sum()), float(paths.costs(self.contest).sum())
+        if (-served, cost) < (-self.served, self.cost):
+            self.best, self.served, self.cost = paths, served, cost
+
+    def bound_cost(self, tolls: Floats, limits: Floats) -> Relaxation:
+        relaxation = relax(self.contest, tolls, limits)
+        np.maximum(self.floors, relaxation.floors, out=self.floors)
+        return relaxation
+
+    def bound_count(self, tolls: Floats) -> None:
+        """If riding were free, every plan would cost nothing. So a floor above zero has no plan."""
+        if self.served < self.most:
+            free = self.contest._replace(weights=0 * self.contest.weights)
+            floors = relax(free, tolls, np.full(self.n, self.penalty)).floors
+            possible = floors <= EXACT * self.penalty * self.n
+            self.most = min(self.most, int(possible.sum()) - 1)

@@ -1,0 +1,1 @@
+"""The seats that are taken and the operators' link updates, in SQLite or in Redis."""

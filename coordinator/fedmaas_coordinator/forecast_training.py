@@ -73,7 +73,7 @@ class ForecastTraining:
         )
 
     def spent(self) -> tuple[float, float] | None:
-        """The most rho that a provider's uploads may have cost, and the delta, if they are noised."""
+        """The most rho that a provider's uploads have cost, and the delta, if there is noise."""
         rho = self._format.rho
         return (self._opened * rho, self._run.delta) if math.isfinite(rho) else None
 

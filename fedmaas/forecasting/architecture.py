@@ -9,7 +9,7 @@ from fedmaas.arrays import Floats, Tensors
 from fedmaas.forecasting.settings import ForecastSettings
 
 QUANTILES = (0.1, 0.5, 0.9)
-CALENDAR = {"hour of day": 24, "day of week": 7, "holiday": 4}
+CALENDAR = {"hour of day": 24, "day of week": 7, "holiday": 5}
 """The categorical variables, and how many values each takes."""
 STATIC_CONTEXTS = ("selection", "enrichment", "hidden", "cell")
 

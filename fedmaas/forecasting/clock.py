@@ -1,4 +1,4 @@
-"""Clock changes. Demand follows the wall clock, so a spring hour is skipped and an autumn one repeats."""
+"""Demand follows the wall clock, on which a spring hour is skipped and an autumn one repeats."""
 
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo, available_timezones

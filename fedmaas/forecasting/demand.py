@@ -23,6 +23,7 @@ class Demand:
     covariates: Mapping[str, Floats] = field(default_factory=dict)
     holidays: str = ""  # a country and perhaps a subdivision, such as "US-NY"
     noise_variance: float = 0.0  # of the privacy noise in each count
+    from_trips: bool = False
     simulated: bool = False
 
     @property

@@ -92,7 +92,16 @@ def read_demand(
         if number.any() or name in shared_covariates:
             tables[name] = total / np.where(number, number, np.nan).astype(np.float32)
     counts = counts[:, : known[-1] + 1]
-    return Demand(provider, rows.names, start, interval, counts, tables, source.holidays)
+    return Demand(
+        provider,
+        rows.names,
+        start,
+        interval,
+        counts,
+        tables,
+        source.holidays,
+        from_trips=files[0].trips,
+    )
 
 
 @dataclass(frozen=True, eq=False)

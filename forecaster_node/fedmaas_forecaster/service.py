@@ -1,0 +1,81 @@
+"""`fedmaas serve forecaster-node`."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import closing, suppress
+
+import numpy as np
+from grpc import StatusCode
+
+from fedmaas.errors import FedmaasError, InputError
+from fedmaas.forecasting.extra import require_torch
+from fedmaas.forecasting.forecasts import Forecasts
+from fedmaas.rounds.link import Link
+from fedmaas.rpc.api import Api, Context
+from fedmaas.rpc.roles import Role
+from fedmaas.rpc.server import serving
+from fedmaas.rpc.status import StatusError
+from fedmaas.rpc.tls import Credentials
+from fedmaas.v1.forecaster_pb2 import GetForecastRequest, GetForecastResponse
+from fedmaas_forecaster.config import NodeSettings
+from fedmaas_forecaster.store import NodeStore
+
+Config = NodeSettings
+STORE_FILE = "node.db"
+READERS = {Role.OPERATOR, Role.APP, Role.SCHEDULER}
+
+
+class Servicer:
+    def __init__(self, config: Config, latest: Callable[[], Forecasts | None]) -> None:
+        self._config, self._latest = config, latest
+
+    def GetForecast(self, request: GetForecastRequest, context: Context) -> GetForecastResponse:
+        if not self._config.publish:
+            refusal = "this node does not publish forecasts: its owner can set publish"
+            raise StatusError(StatusCode.PERMISSION_DENIED, refusal)
+        if not (forecasts := self._latest()):
+            raise FedmaasError(
+                "this node has no forecast yet: start a forecasting run, or see its log"
+            )
+        demand = forecasts.demand
+        rows = {demand.series[row]: at for at, row in enumerate(forecasts.series)}
+        if unknown := set(request.series) - rows.keys():
+            raise InputError(f"there is no series {min(unknown)[:80]!r}: name none to get all")
+        response = GetForecastResponse(
+            provider=demand.provider,
+            times=map(str, demand.times(demand.steps + np.arange(self._config.horizon))),
+            timezone=self._config.timezone,
+            trip_epsilon=self._config.trip_epsilon,
+            simulated=demand.simulated,
+        )
+        for name in dict.fromkeys(request.series or rows):
+            q10, q50, q90 = forecasts.quantiles[rows[name]].T.tolist()
+            response.series.add(series=name, q10=q10, q50=q50, q90=q90)
+        return response
+
+
+async def serve(config: Config) -> None:
+    require_torch()
+    Credentials(config.certs)  # Refused now, and not after the counts have been released.
+    from fedmaas_forecaster.station import Station
+
+    loop, new_model = asyncio.get_running_loop(), asyncio.Event()
+    with closing(NodeStore(config.data_dir / STORE_FILE)) as store:
+        station = await asyncio.to_thread(
+            Station, config, store, lambda: loop.call_soon_threadsafe(new_model.set)
+        )
+
+        async def stay_current() -> None:
+            while True:
+                new_model.clear()
+                await asyncio.to_thread(station.refresh)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(new_model.wait(), config.refresh_seconds)
+
+        link = Link(station.node, config.coordinator, config.certs)
+        servicer = Servicer(config, lambda: station.latest)
+        api = Api("fedmaas.v1.ForecasterService", servicer, allow={"GetForecast": READERS})
+        async with serving(
+            config, Role.FORECASTER, api, background=[link.run, stay_current]
+        ) as server:
+            await server.forever()

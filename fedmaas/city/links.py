@@ -11,6 +11,7 @@ from fedmaas.arrays import Ints
 from fedmaas.errors import InputError
 from fedmaas.planning.network import ATTRIBUTES, Network
 from fedmaas.tables import Column, Number, Text, read_table, write_table
+from fedmaas.tables.columns import heading_key
 
 MAX_FIGURE = 1e12
 MAX_CAPACITY = 1e9
@@ -27,7 +28,15 @@ def read_links(path: Path | str) -> Network:
     columns = read_table(path, _COLUMNS)
     if not len(columns["from"]):
         raise InputError(f"{path} has no links: add a row for each direction of each link")
-    return network_from(columns)
+    first_spelling: dict[str, str] = {}
+    respelled = {
+        name: first_spelling.setdefault(heading_key(name), name)
+        for name in dict.fromkeys(columns["provider"])
+    }
+    columns["provider"] = np.array([respelled[name] for name in columns["provider"]], dtype=object)
+    network = network_from(columns)
+    _check_spelling(network, path)
+    return network
 
 
 def write_links(network: Network, path: Path | str) -> None:
@@ -59,6 +68,16 @@ def link_columns(network: Network) -> dict[str, NDArray[Any]]:
         "cost": network.cost,
         "capacity": network.capacity,
     }
+
+
+def _check_spelling(network: Network, path: Path | str) -> None:
+    """Ids may differ in case alone, but such a twin with no way in or out is a slip."""
+    through = {network.places[place] for place in np.intersect1d(network.tails, network.heads)}
+    seen: dict[str, str] = {}
+    for place in network.places:
+        twin = seen.setdefault(heading_key(place), place)
+        if twin != place and not {twin, place} <= through:
+            raise InputError(f"{path} has both {twin!r} and {place!r}: spell each place one way")
 
 
 def _numbered(names: Iterable[str]) -> tuple[tuple[str, ...], Ints]:

@@ -11,6 +11,8 @@ from fedmaas.errors import InputError
 from fedmaas.tables import Number, open_table, write_table
 
 MAX_TRAITS = 64
+SATISFACTION = "satisfaction"
+"""A policy sees this beside the traits, so no trait may take its name."""
 
 
 def trait_name(heading: str) -> str:
@@ -29,8 +31,11 @@ def read_profiles(path: Path) -> Profiles:
     counts = columns.pop("count")
     if not 1 <= len(traits) <= MAX_TRAITS or not counts.any():
         raise InputError(f"{path} needs rows, and a column for each of 1 to {MAX_TRAITS} traits")
+    names = tuple(map(trait_name, traits))
+    if len({*names, SATISFACTION}) <= len(names):
+        raise InputError(f"{path} repeats a column, or has one named {SATISFACTION}: rename it")
     values = np.column_stack(list(columns.values()))
-    return Profiles(tuple(map(trait_name, traits)), values[counts > 0], counts[counts > 0])
+    return Profiles(names, values[counts > 0], counts[counts > 0])
 
 
 def write_profiles(profiles: Profiles, path: Path) -> None:

@@ -1,8 +1,6 @@
-"""Which places a network joins."""
+"""Which places a network joins. In numpy, as importing scipy takes longer than loading a city."""
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from fedmaas.arrays import Bools, Ints
 from fedmaas.planning.network import Network
@@ -10,13 +8,20 @@ from fedmaas.planning.network import Network
 
 def connected(network: Network, origins: Ints, destinations: Ints) -> Bools:
     """(pairs,) whether links with seats lead from each origin to its destination."""
-    has_seats, size = network.capacity > 0, len(network.places)
-    ends = (network.tails[has_seats], network.heads[has_seats])
-    graph = csr_array((np.ones(has_seats.sum()), ends), shape=(size, size))
-    _, component = connected_components(graph, connection="strong")
-    joined: Bools = component[origins] == component[destinations]
-    for origin in np.unique(origins[~joined]):
-        pairs = origins == origin
-        reached = breadth_first_order(graph, origin, return_predecessors=False)
-        joined[pairs] = np.isin(destinations[pairs], reached)
+    tails, heads = network.tails[network.capacity > 0], network.heads[network.capacity > 0]
+    joined, undecided = np.zeros(len(origins), bool), np.ones(len(origins), bool)
+    while undecided.any():
+        # One search each way settles every origin that the hub both reaches and is reached from.
+        hub = origins[undecided.argmax()]
+        onward = _reached(hub, tails, heads, len(network.places))
+        settled = (onward & _reached(hub, heads, tails, len(network.places)))[origins]
+        joined[settled] = onward[destinations[settled]]
+        undecided &= ~settled
     return joined
+
+
+def _reached(start: int, tails: Ints, heads: Ints, places: int) -> Bools:
+    reached = np.arange(places) == start
+    while (leaving := reached[tails] & ~reached[heads]).any():
+        reached[heads[leaving]] = True
+    return reached

@@ -1,7 +1,6 @@
 """What a caller asks of a column."""
 
 import math
-import re
 import unicodedata
 from dataclasses import KW_ONLY, dataclass
 
@@ -13,14 +12,8 @@ class Column:
     _: KW_ONLY
     blank: bool = False
     """Whether a cell may be empty. It then reads as "", NaN or NaT, and as NULL in a relation."""
-    lenient: bool = False
-    """Whether an unreadable cell counts as empty, for records that are dropped and counted."""
     optional: bool = False
     """Whether the whole column may be absent. It then reads as empty cells."""
-
-    @property
-    def may_be_blank(self) -> bool:
-        return self.blank or self.lenient or self.optional
 
 
 @dataclass(frozen=True)
@@ -47,4 +40,4 @@ class Time(Column):
 
 def heading_key(name: str) -> str:
     """What two spellings of one heading have in common."""
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
+    return "".join(unicodedata.normalize("NFKC", name).replace("_", "").split()).casefold()

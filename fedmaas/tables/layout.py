@@ -16,6 +16,9 @@ DELIMITERS = ",;\t|"
 HEADER_LINES = 40
 """The header is looked for in this many lines."""
 MAX_LINE = 1_000_000
+MAX_UNPACKED = 10_000_000_000
+"""Bytes of a gzipped table: over a hundred million trips."""
+_GZIP_SAMPLE = 32_000_000
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Layout:
 def find_layout(path: Path, gzipped: bool, expect: Collection[str], label: str) -> Layout:
     """The header is the row with most of the `expect`ed names, or else the first full row."""
     try:
+        if gzipped:
+            _check_unpacked_size(path, label)
         with _open(path, gzipped) as file:
             lines = [file.readline(MAX_LINE) for _ in range(HEADER_LINES)]
         readings = {mark: list(_rows(iter(lines), mark)) for mark in DELIMITERS}
@@ -50,35 +55,49 @@ def find_layout(path: Path, gzipped: bool, expect: Collection[str], label: str) 
         raise InputError(f"{label} is damaged or not a table ({error}): export it again") from None
 
     wanted = {heading_key(name) for name in expect}
-    candidates = []
-    for delimiter, rows in readings.items():
-        fullest = max(map(_width, rows), default=0)
-        for index, cells in enumerate(rows):
-            if width := _width(cells):
-                matches = len(wanted.intersection(map(heading_key, cells)))
-                # Decimal commas split the data rows but not the header above them.
-                leads = width == fullest and not any(
-                    map(_is_split, rows[:index], delimiter * index)
-                )
-                rank = (matches, width > 1 and leads, width == fullest, width, -index)
-                candidates.append((rank, delimiter, index))
-    if not candidates:
+    headers = {
+        mark: _header(rows, wanted) for mark, rows in readings.items() if any(map(_width, rows))
+    }
+    if not headers:
         raise InputError(f"{label} is empty: it needs a header and rows")
-    _, delimiter, index = max(candidates, key=lambda candidate: candidate[0])
+
+    def merit(mark: str) -> tuple[int, ...]:
+        """Decimal commas split rows too, but not the header above them, so fewer rows agree."""
+        matches, index = headers[mark]
+        size = len(readings[mark][index])
+        return matches, size > 1, sum(len(row) == size for row in readings[mark][index:]), size
+
+    delimiter = max(headers, key=merit)
+    _, index = headers[delimiter]
     names = tuple(cell.strip() for cell in readings[delimiter][index])
     return Layout(path, gzipped, delimiter, index + 1, names)
+
+
+def _header(rows: list[list[str]], wanted: set[str]) -> tuple[int, int]:
+    """How many of the wanted names the likeliest header has, and its index."""
+    widths = [_width(cells) for cells in rows]
+    full = max(widths) - max(widths) // 5  # A column of remarks may have no heading.
+    matches, _, negated = max(
+        (len(wanted.intersection(map(heading_key, cells))), width >= full, -index)
+        for index, (cells, width) in enumerate(zip(rows, widths, strict=True))
+    )
+    return matches, -negated
+
+
+def _check_unpacked_size(path: Path, label: str) -> None:
+    """gzip states no size past 4 GB, so it is estimated from how well the start packs."""
+    with path.open("rb") as packed, gzip.open(packed) as file:
+        ratio = len(file.read(_GZIP_SAMPLE)) / packed.tell()
+    if (size := ratio * path.stat().st_size) > MAX_UNPACKED:
+        raise InputError(
+            f"{label} unpacks to about {size / 1e9:.0f} GB, past the limit of "
+            f"{MAX_UNPACKED / 1e9:g} GB: split it, or unpack it if you trust it"
+        )
 
 
 def _width(cells: list[str]) -> int:
     """The cells filled. A data frame's index has no heading, so the first cell always counts."""
     return 1 + sum(bool(cell.strip()) for cell in cells[1:]) if "".join(cells).strip() else 0
-
-
-def _is_split(cells: list[str], delimiter: str) -> bool:
-    others = DELIMITERS.replace(delimiter, "").replace(",", "")
-    return (
-        len(cells) == 1 and not cells[0].startswith("sep=") and any(m in cells[0] for m in others)
-    )
 
 
 def _open(path: Path, gzipped: bool, errors: str = "strict") -> TextIO:

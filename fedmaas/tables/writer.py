@@ -1,6 +1,7 @@
 """CSV that is safe to open in a spreadsheet, and that the reader gives back unchanged."""
 
 import csv
+import io
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from fedmaas.files import replace_file
 
 GUARDED = r"['\s]*[-=+@]"
 """Text that starts like a formula gets an apostrophe before it, which the reader takes off."""
@@ -19,17 +22,11 @@ def write_table(path: Path | str, columns: Mapping[str, Iterable[Any]]) -> None:
 
     The file appears whole or not at all.
     """
-    path = Path(path)
-    cells = [map(_cell, _plain(column)) for column in columns.values()]
-    draft = path.with_name(f".{path.name}.partial")
-    try:
-        with draft.open("w", encoding="utf-8", newline="") as file:
-            rows = csv.writer(file, lineterminator="\n")
-            rows.writerow(map(_cell, columns))
-            rows.writerows(zip(*cells, strict=True))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    text = io.StringIO()
+    rows = csv.writer(text, lineterminator="\n")
+    rows.writerow(map(_cell, columns))
+    rows.writerows(zip(*(map(_cell, _plain(column)) for column in columns.values()), strict=True))
+    replace_file(Path(path), text.getvalue().encode())
 
 
 def _plain(column: Iterable[Any]) -> Iterable[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from fedmaas.arrays import Floats
 from fedmaas.city.building.assumptions import Note
 from fedmaas.city.model import Profiles
-from fedmaas.city.profiles import MAX_TRAITS, count_profiles, trait_name
+from fedmaas.city.profiles import MAX_TRAITS, SATISFACTION, count_profiles, trait_name
 from fedmaas.errors import InputError
 from fedmaas.tables import Number, Table, Text, open_table
 
@@ -18,6 +18,7 @@ _SURVEY = (
     *("qDISABILITY3", "qDISABILITY4", "qcaraccess"),
 )
 _MAX_CATEGORIES = 12
+_ID = re.compile(r"(?i:(^|[ _])id$|^unnamed: 0$)|[a-z]I[dD]$")
 _NUMERAL = re.compile(r"[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?")
 _ANSWERS = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": 0.0, "n": 0.0, "false": 0.0, "": np.nan}
 _YOUNGEST, _OLDEST, _BAND = 18, 90, 5
@@ -49,6 +50,8 @@ def read_people(path: Path, note: Note) -> Profiles:
         f"{path.name}: kept {kept.sum():,} of {len(kept):,} rows, as {len(profiles.counts):,} "
         f"distinct profiles of {', '.join(traits)}"
     )
+    if counted:
+        note(f"{path.name}: each row stands for as many people as its {counted!r}")
     if not kept.all():
         note(f"{path.name}: dropped {(~kept).sum():,} rows {why}")
     return profiles
@@ -60,9 +63,10 @@ def _own_traits(table: Table, names: list[str], note: Note) -> Iterator[tuple[st
     texts = table.read({name: Text(name, blank=True) for name in names})
     if len(first := texts[names[0]]) and first[-1].casefold().rstrip(":") in ("total", "sum"):
         raise table.refuse(len(first) - 1, names[0], "a row of totals is not a person: remove it")
-    for name in [name for name in names if trait_name(name).split("_")[-1] == "id"]:
-        note(f"dropped the column {name!r}, which is an id")
-        del texts[name]
+    for name in names:
+        if _ID.search(name) or trait_name(name) == SATISFACTION:
+            note(f"dropped the column {name!r}, which is not a trait")
+            del texts[name]
     # One stray word must be refused, not turn a column of numbers into categories.
     numeric = [
         name

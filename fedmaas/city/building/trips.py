@@ -12,10 +12,11 @@ from fedmaas.city.building.assumptions import Assumptions, Note, Trips
 from fedmaas.city.building.places import MAX_PLACES, Places, nearest_neighbours
 from fedmaas.errors import InputError
 from fedmaas.tables import Column, Number, Text, Time
-from fedmaas.tables.trips import open_trips
+from fedmaas.tables.trips import HEADINGS, open_trips
 
 MAX_PAIRS = 2_000_000
 _LONGEST_MINUTES = 240
+_TIMES = ("start", "end")
 
 _SUMS = f"""
     SELECT coalesce(origin, '') AS origin, coalesce(destination, '') AS destination, sum(n),
@@ -69,21 +70,15 @@ def read_trips(path: Path, options: Trips) -> TripFile:
     if "fare" in named:
         headings.pop("total", None)
     day_first = None if options.dates == "auto" else options.dates == "day-first"
-    columns: dict[str, Column] = {
-        end: Text(headings[end], blank=True) for end in ("origin", "destination")
-    }
-    for fact in ("start", "end", "minutes", "fare", "total", "tip"):
-        heading, absent = headings.get(fact, f"no {fact}"), fact not in headings
-        columns[fact] = (
-            Time(heading, blank=True, optional=absent, day_first=day_first)
-            if fact in ("start", "end")
-            else Number(heading, blank=True, optional=absent)
-        )
-    columns["trips"] = Number(
-        headings.get("trips", "trips"), minimum=0, optional="trips" not in headings
-    )
+    columns = {fact: _column(fact, heading, day_first) for fact, heading in headings.items()}
+    absent = [
+        f'NULL::{"TIMESTAMP" if fact in _TIMES else "DOUBLE"} AS "{fact}"'
+        for fact in HEADINGS
+        if fact not in headings
+    ]
     with table.scan(columns) as relation:
-        origins, destinations, *sums = relation.query("records", _SUMS).fetchnumpy().values()
+        records = relation.project(", ".join(["*", *absent]))
+        origins, destinations, *sums = records.query("records", _SUMS).fetchnumpy().values()
     if len(origins) > MAX_PAIRS:
         raise InputError(
             f"{path} has over {MAX_PAIRS:,} pairs of places: name zones, not addresses"
@@ -91,6 +86,14 @@ def read_trips(path: Path, options: Trips) -> TripFile:
     if not len(origins):
         raise InputError(f"{path} has a header but no trips: export it again")
     return TripFile(path.name, list(origins), list(destinations), np.column_stack(sums))
+
+
+def _column(fact: str, heading: str, day_first: bool | None) -> Column:
+    if fact in ("origin", "destination"):
+        return Text(heading, blank=True)
+    if fact in _TIMES:
+        return Time(heading, blank=True, day_first=day_first)
+    return Number(heading, minimum=0) if fact == "trips" else Number(heading, blank=True)
 
 
 def visited(files: Sequence[TripFile]) -> list[str]:

@@ -36,7 +36,7 @@ class RunSettings(Settings):
     """The state's columns. An agent with other columns is left out."""
     agents: int = Field(1, ge=1, le=10_000)
     """The first round waits for this many agents."""
-    rounds: int = Field(48, ge=1, le=10_000_000)
+    rounds: int = Field(64, ge=1, le=10_000_000)
     """The number of updates."""
     round_interval: float = Field(0.0, ge=0, le=31 * 86_400)
     """The least number of seconds before each round."""

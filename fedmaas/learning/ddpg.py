@@ -9,7 +9,7 @@ from fedmaas.learning.adam import descend
 from fedmaas.learning.features import Plain, Quadratic
 from fedmaas.learning.interface import Transitions
 from fedmaas.learning.network import Network
-from fedmaas.learning.policy import Actor, activate, centre, logit_slope
+from fedmaas.learning.policy import Actor, activate, encode, logit_slope
 from fedmaas.learning.settings import LearningSettings
 
 _ROUNDING = 1e-4
@@ -21,10 +21,11 @@ class DDPG:
 
     def __init__(self, settings: LearningSettings, state_size: int, rounds: int) -> None:
         self.settings, self.rounds = settings, rounds
-        self.features = (Plain if settings.critic_features == "plain" else Quadratic)(state_size)
+        inputs = state_size + settings.curved
+        self.features = (Plain if settings.critic_features == "plain" else Quadratic)(inputs)
         self.networks = {
             "critic": Network((self.features.size, *settings.critic_layers, 1)),
-            "actor": Network((state_size, *settings.actor_layers, 3)),
+            "actor": Network((inputs, *settings.actor_layers, 3)),
         }
         self.still_rounds = int(settings.warm_up * rounds)
 
@@ -64,10 +65,9 @@ class DDPG:
     def gradients(self, model: Tensors, batch: Transitions, version: int) -> tuple[Floats, Floats]:
         settings, features = self.settings, self.features
         critic, actor = self.networks["critic"], self.networks["actor"]
-        consumers, samples, size = batch.states.shape
-        states, next_states = (
-            centre(s).reshape(-1, size) for s in (batch.states, batch.next_states)
-        )
+        consumers, samples = batch.rewards.shape
+        states, weights = encode(batch.states, settings.curved), batch.weights.reshape(-1, 3)
+        next_states = encode(batch.next_states, settings.curved)
         rows = np.empty((consumers, critic.length + actor.length), np.float32)
         critic_rows, actor_rows = rows[:, : critic.length], rows[:, critic.length :]
         acted = actor.forward(model["actor"], states)
@@ -76,16 +76,13 @@ class DDPG:
         # The critic descends the squared errors of equation 8.
         ahead = activate(actor.forward(model["actor_target"], next_states)[-1], settings.activation)
         future = critic.forward(model["critic_target"], features(next_states, ahead, ahead))[-1]
-        judged = critic.forward(
-            model["critic"], features(states, batch.weights.reshape(-1, 3), own)
-        )
+        judged = critic.forward(model["critic"], features(states, weights, own))
         errors = (judged[-1] - settings.discount * future).reshape(consumers, samples)
         errors -= batch.rewards
         if settings.own_baseline:
             errors -= errors.mean(axis=1, keepdims=True)
-        critic.gradients(
-            model["critic"], judged, errors.reshape(-1, 1) * (2 / samples), critic_rows
-        )
+        slope = 2 * errors.reshape(-1, 1)
+        critic.gradients(model["critic"], judged, slope / samples, critic_rows)
 
         # The actor climbs the critic's value of its own weights, by equation 9.
         if version < self.still_rounds:
@@ -115,4 +112,5 @@ class DDPG:
                 descend(*arrays, part, count, steps, rate * left, settings.momentum, settings.tau)
 
     def _actor(self, parameters: Floats) -> Actor:
-        return Actor(self.networks["actor"], parameters, self.settings.activation)
+        settings = self.settings
+        return Actor(self.networks["actor"], parameters, settings.activation, settings.curved)

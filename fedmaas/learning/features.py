@@ -1,6 +1,6 @@
 """What the critic is given for a state and its weights.
 
-`states` are (n, state size) and centred, `weights` are the (n, 3) being judged, and `own` are the
+`states` are (n, state size) and encoded, `weights` are the (n, 3) being judged, and `own` are the
 (n, 3) that the actor gives for those states. `own` is a point of reference: no slope flows into it.
 """
 

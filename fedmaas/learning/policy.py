@@ -25,6 +25,16 @@ def centre(values: Floats) -> Floats:
     return 2 * np.asarray(values, np.float32) - 1
 
 
+def encode(states: Floats, curved: bool) -> Floats:
+    """A network's (n, state size + curved) inputs for (..., state size) states.
+
+    Satisfaction, the last value, matters most near the top of its scale. `curved` adds its square,
+    so that a network without hidden layers can tell.
+    """
+    inputs = centre(states).reshape(-1, states.shape[-1])
+    return np.hstack([inputs, centre(inputs[:, -1:] ** 2)]) if curved else inputs
+
+
 def activate(logits: Floats, activation: Activation) -> Floats:
     """(n, 3) weights in [0, 1]."""
     if activation == "sigmoid":
@@ -47,10 +57,12 @@ class Actor:
     network: Network
     parameters: Floats  # (network.length,) float32
     activation: Activation
+    curved: bool = False
 
     def __call__(self, states: Floats) -> Floats:
         """(n, 3) weights for (n, state size) states."""
-        return activate(self.network.forward(self.parameters, centre(states))[-1], self.activation)
+        logits = self.network.forward(self.parameters, encode(states, self.curved))[-1]
+        return activate(logits, self.activation)
 
 
 def grid_steps(grid: float) -> int:
@@ -83,6 +95,7 @@ class _Description(_Versioned):
     columns: tuple[str, ...] = Field(min_length=1)
     hidden: tuple[PositiveInt, ...]
     activation: Activation
+    curved: bool
     grid: float
 
 
@@ -94,7 +107,8 @@ class Policy:
 
     def __post_init__(self) -> None:
         network, parameters = self.actor.network, self.actor.parameters
-        if network.sizes[0] != len(self.columns) or parameters.shape != (network.length,):
+        inputs = len(self.columns) + self.actor.curved
+        if network.sizes[0] != inputs or parameters.shape != (network.length,):
             raise InputError("the policy's parameters do not fit its columns and layers")
         if parameters.dtype != np.float32 or not np.isfinite(parameters).all():
             raise InputError("the policy's parameters are not all finite 32-bit numbers")
@@ -126,6 +140,7 @@ class Policy:
             columns=self.columns,
             hidden=self.actor.network.sizes[1:-1],
             activation=self.actor.activation,
+            curved=self.actor.curved,
             grid=self.grid,
         )
         # A tensor, because safetensors reads its own metadata from files only.
@@ -142,8 +157,9 @@ class Policy:
             about = _Description.model_validate_json(text)
         except (safetensors.SafetensorError, KeyError, ValidationError):
             raise InputError(f"this is not a whole policy: use a run's {POLICY_FILE}") from None
-        network = Network((len(about.columns), *about.hidden, 3))
-        return cls(Actor(network, parameters, about.activation), about.columns, about.grid)
+        network = Network((len(about.columns) + about.curved, *about.hidden, 3))
+        actor = Actor(network, parameters, about.activation, about.curved)
+        return cls(actor, about.columns, about.grid)
 
 
 def load_policy(folder: str | Path) -> Policy:

@@ -21,6 +21,8 @@ class LearningSettings(Settings):
     """What turns the actor's three outputs into weights."""
     critic_features: Literal["plain", "quadratic"] = "quadratic"
     """The critic gets the state and the weights as they are, or with their products."""
+    curved: bool = True
+    """Both networks also get the square of satisfaction."""
 
     discount: float = Field(0.97, ge=0, lt=1)
     """Gamma of equation 8."""
@@ -37,7 +39,7 @@ class LearningSettings(Settings):
 
     spread_start: Share = 0.2
     """The standard deviation of the noise added to the actor's weights in the first round."""
-    spread_end: Share = 0.13
+    spread_end: Share = 0.1
     """That deviation at the end of the run. It changes linearly."""
     random_start: Share = 0.0
     """The chance of uniformly random weights in the first round."""
@@ -62,6 +64,7 @@ PAPER: dict[str, Any] = {
     "critic_layers": (256, 256),
     "activation": "sigmoid",
     "critic_features": "plain",
+    "curved": False,
     "discount": 0.99,
     "tau": 0.001,
     "actor_rate": 1e-4,

@@ -30,8 +30,8 @@ def multiply(left: Floats, right: Floats, out: Floats | None = None) -> Floats:
         return product
     if out is None:
         out = _aligned(rows, columns)
-    if len(right) != inner or out.shape != (rows, columns):
-        raise ValueError(f"{left.shape} @ {right.shape} does not give {out.shape}")
+    if len(right) != inner or out.shape != (rows, columns) or not out.flags.carray:
+        raise ValueError(f"{left.shape} @ {right.shape} cannot be written to this {out.shape}")
     _multiply(left, right, out)
     return out
 
@@ -77,7 +77,7 @@ def _copy(source: Floats, top: int, left: int, strips: Floats) -> None:
 
 
 _VECTOR = ir.VectorType(ir.FloatType(), STRIP)
-_MATRIX = numba.float32[:, :]
+_MATRIX = numba.types.Array(numba.float32, 2, "A", readonly=True)
 
 
 class _Strip(numba.types.Type):

@@ -24,6 +24,7 @@ from fedmaas.rounds.link import Link
 from fedmaas.rounds.messages import Assignment, Roster, Task, Upload
 from fedmaas.rpc.certificates import Authority
 from fedmaas.rpc.config import ServiceSettings
+from fedmaas.rpc.process import reuse_large_buffers
 from fedmaas.rpc.roles import Role
 from fedmaas.rpc.server import serving
 from fedmaas.v1.rounds_pb2 import RUN_KIND_POLICY, RoundTerms
@@ -99,6 +100,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    reuse_large_buffers()  # As `fedmaas serve` does.
     if sys.argv[1:2] == ["client"]:
         asyncio.run(client(*sys.argv[2:]))
     else:

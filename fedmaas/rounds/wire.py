@@ -1,4 +1,4 @@
-"""A round's messages as the bytes of `rounds.proto`, checked on the way in."""
+"""A round's messages as the bytes of `rounds.proto`. Decoded vectors are checked, and read-only."""
 
 from typing import Any, TypeVar
 
@@ -149,7 +149,7 @@ def _pack(values: Ints) -> bytes:
 def _unpack(data: bytes, what: str, dtype: str = "<u4") -> NDArray[Any]:
     if len(data) % 4:
         raise InputError(f"{what} must be whole 4-byte values, not {len(data)} bytes")
-    return np.frombuffer(data, dtype).copy()
+    return np.frombuffer(data, dtype)
 
 
 def _handles(data: bytes, what: str) -> Ints:

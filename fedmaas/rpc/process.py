@@ -38,6 +38,7 @@ def run_service(name: str, serve: Callable[[C], Coroutine[Any, Any, None]], conf
             await service
 
     log_as_json(name, config.log_level)
+    reuse_large_buffers()
     try:
         asyncio.run(main())
     except (FedmaasError, OSError):
@@ -46,6 +47,14 @@ def run_service(name: str, serve: Callable[[C], Coroutine[Any, Any, None]], conf
         log.critical("the service failed", exc_info=True)
         sys.exit(1)
     log.info("stopped")
+
+
+def reuse_large_buffers() -> None:
+    """Spare each round the page faults of fresh buffers, a quarter of its cost with large models.
+
+    glibc hands freed memory back to the system past a threshold, which freeing one block raises.
+    """
+    bytes(16 << 20)
 
 
 def end_with_stdin() -> None:

@@ -45,7 +45,7 @@ class Doubler:
 
     def contribute(self, assignment):
         self.calls += 1
-        self.gate.wait(60)
+        self.gate.wait(120)
         if self.failure:
             raise self.failure
         return Upload(2 * assignment.model["w"], self.consumers)
@@ -309,3 +309,13 @@ def test_a_repeated_answer_counts_once(federation):
     raw.send(UPLOAD, upload(4, 5, 6), ticket)
     assert raw.status() is StatusCode.FAILED_PRECONDITION
     assert vectors(round_) == {"a": [1, 2, 3]}
+
+
+@pytest.mark.long
+def test_a_computation_that_outlasts_several_pings_keeps_its_stream(federation, caplog):
+    agent = federation.join("a")
+    agent.gate.clear()
+    round_ = federation.ask("a")
+    threading.Timer(90, agent.gate.set).start()
+    assert round_.result(120)["a"].vector.tolist() == [0, 2, 4]
+    assert "no stream" not in caplog.text

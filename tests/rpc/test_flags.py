@@ -2,11 +2,14 @@ import subprocess
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
 from fedmaas.errors import InputError
+from fedmaas.rpc import process
 from fedmaas.rpc.config import Address, ServiceSettings
 from fedmaas.rpc.flags import describe, read_environment, read_flags
 from fedmaas.settings import Settings, build
+from fedmaas_cli.commands import serve
 
 
 class Limits(Settings):
@@ -72,3 +75,13 @@ def test_a_client_imports_nothing_heavy():
     script = "import sys, fedmaas.rpc.channels; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"numpy", "pydantic", "cryptography", "uvicorn", "prometheus_client"} & set(loaded)
+
+
+def test_a_flag_outranks_a_variable_which_outranks_the_file(tmp_path, monkeypatch):
+    served, file = [], tmp_path / "keeper.toml"
+    monkeypatch.setattr(process, "run_service", lambda *arguments: served.append(arguments[-1]))
+    file.write_text('listen = "file:1"\nmetrics = "file:2"\nmin_cohort = 7')
+    variables = {"FEDMAAS_LISTEN": "env:1", "FEDMAAS_METRICS": "env:2", "GRPC_VERBOSITY": "NONE"}
+    line = ["keeper", "--listen", "flag:1", "--config", str(file)]
+    CliRunner().invoke(serve.app, line, env=variables, catch_exceptions=False)
+    assert [(c.listen, c.metrics, c.min_cohort) for c in served] == [("flag:1", "env:2", 7)]

@@ -1,4 +1,4 @@
-"""The calls of `coordinator.proto`. They only use the store, so a standby answers them too."""
+"""The calls of `coordinator.proto`. They need no lease, so a standby answers them too."""
 
 import asyncio
 import hashlib
@@ -18,6 +18,7 @@ from fedmaas.settings import Values, flatten
 from fedmaas.v1 import coordinator_pb2 as pb
 from fedmaas.v1.rounds_pb2 import RUN_KIND_POLICY
 from fedmaas_coordinator import recipes
+from fedmaas_coordinator.hub import Hub
 from fedmaas_coordinator.store.policies import Policies
 from fedmaas_coordinator.store.records import AlreadyExists, Conflict, NotFound, Records
 from fedmaas_coordinator.store.runs import ENDED, Runs
@@ -53,9 +54,14 @@ class Operations:
     """`wrote` is called after each write, so that the driver need not wait to notice it."""
 
     def __init__(
-        self, records: Records, changes: Changes, wrote: Callable[[], None], has_keepers: bool
+        self,
+        records: Records,
+        hub: Hub,
+        changes: Changes,
+        wrote: Callable[[], None],
+        has_keepers: bool,
     ) -> None:
-        self._runs, self._policies = Runs(records), Policies(records)
+        self._runs, self._policies, self._hub = Runs(records), Policies(records), hub
         self._changes, self._wrote, self._has_keepers = changes, wrote, has_keepers
         service = pb.DESCRIPTOR.services_by_name["CoordinatorService"]
         self.api = Api(
@@ -143,7 +149,16 @@ class Operations:
     def PromotePolicy(
         self, request: pb.PromotePolicyRequest, context: Context
     ) -> pb.PromotePolicyResponse:
-        promotion = self._policies.promote(_id(request, "policy_id"))
+        policy, _ = self._policies.get(_id(request, "policy_id"))
+        real = {
+            agent.columns for agent in self._hub.rosters(RUN_KIND_POLICY) if not agent.simulated
+        }
+        if real and tuple(policy.columns) not in real:
+            raise Conflict(
+                f"no connected agent of real consumers has the columns {', '.join(policy.columns)}:"
+                " train a policy with theirs"
+            )
+        promotion = self._policies.promote(policy.id)
         self._done("promoted a policy", request.policy_id, context)
         return pb.PromotePolicyResponse(promotion=promotion)
 

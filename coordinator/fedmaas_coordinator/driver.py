@@ -32,8 +32,8 @@ log = logging.getLogger(__name__)
 class Driver:
     """`run` has a thread to itself. Any other may call `wake`, `healthy` and `drain`.
 
-    Each beat renews or asks for the lease, and reads the one key that shows whether another
-    coordinator has written. What this one writes is acted on at once, through `wake` and `changed`.
+    Each beat renews or asks for the lease, and catches up with what other coordinators have
+    written. What this one writes is acted on at once, through `wake` and `changed`.
     """
 
     def __init__(

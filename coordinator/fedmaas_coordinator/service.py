@@ -53,7 +53,7 @@ async def serve(config: Config) -> None:
             lease_seconds=config.lease_seconds,
             rejoin_seconds=config.rejoin_seconds,
         )
-        operations = Operations(records, changes, driver.wake, has_keepers=bool(keepers))
+        operations = Operations(records, hub, changes, driver.wake, has_keepers=bool(keepers))
         async with serving(config, Role.COORDINATOR, operations.api, hub.api, ready=driver.healthy):
             # Only now, so that a process which cannot get its port takes nobody's lease.
             try:

@@ -182,7 +182,8 @@ class CoordinatorServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def PromotePolicy(self, request, context):
-        """Makes a policy the one that real consumers get.
+        """Makes a policy the one that real consumers get. FAILED_PRECONDITION means that agents of real
+        consumers are connected, and that none of them has the policy's columns.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -59,7 +59,9 @@ class CoordinatorServiceStub:
     ImportPolicy: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.ImportPolicyRequest, _coordinator_pb2.ImportPolicyResponse]
     """Stores a policy trained elsewhere. The same file always gets the same id."""
     PromotePolicy: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.PromotePolicyRequest, _coordinator_pb2.PromotePolicyResponse]
-    """Makes a policy the one that real consumers get."""
+    """Makes a policy the one that real consumers get. FAILED_PRECONDITION means that agents of real
+    consumers are connected, and that none of them has the policy's columns.
+    """
     RollBackPolicy: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.RollBackPolicyRequest, _coordinator_pb2.RollBackPolicyResponse]
     """Returns real consumers to the policy before, or to fixed weights if there was none.
     FAILED_PRECONDITION means that the policy named is not the promoted one.
@@ -98,7 +100,9 @@ class CoordinatorServiceAsyncStub(CoordinatorServiceStub):
     ImportPolicy: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.ImportPolicyRequest, _coordinator_pb2.ImportPolicyResponse]  # type: ignore[assignment]
     """Stores a policy trained elsewhere. The same file always gets the same id."""
     PromotePolicy: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.PromotePolicyRequest, _coordinator_pb2.PromotePolicyResponse]  # type: ignore[assignment]
-    """Makes a policy the one that real consumers get."""
+    """Makes a policy the one that real consumers get. FAILED_PRECONDITION means that agents of real
+    consumers are connected, and that none of them has the policy's columns.
+    """
     RollBackPolicy: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.RollBackPolicyRequest, _coordinator_pb2.RollBackPolicyResponse]  # type: ignore[assignment]
     """Returns real consumers to the policy before, or to fixed weights if there was none.
     FAILED_PRECONDITION means that the policy named is not the promoted one.
@@ -200,7 +204,9 @@ class CoordinatorServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _coordinator_pb2.PromotePolicyRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_coordinator_pb2.PromotePolicyResponse, _abc.Awaitable[_coordinator_pb2.PromotePolicyResponse]]:
-        """Makes a policy the one that real consumers get."""
+        """Makes a policy the one that real consumers get. FAILED_PRECONDITION means that agents of real
+        consumers are connected, and that none of them has the policy's columns.
+        """
 
     @_abc_1.abstractmethod
     def RollBackPolicy(

@@ -79,7 +79,8 @@ class Process:
 class Agent:
     """Thirty consumers who upload masked zeros."""
 
-    def __init__(self):
+    def __init__(self, name, simulated):
+        self._name, self._simulated = name, simulated
         self.rounds, self.policies = [], []
         self.holding, self._released = threading.Event(), threading.Event()
         self._hold_at = None
@@ -96,7 +97,9 @@ class Agent:
 
     def roster(self):
         consumers = np.arange(30, dtype=np.uint32)
-        return Roster("agent", RUN_KIND_POLICY, True, consumers, RunSettings().columns)
+        return Roster(
+            self._name, RUN_KIND_POLICY, self._simulated, consumers, RunSettings().columns
+        )
 
     def contribute(self, assignment):
         terms, cohort = assignment.terms, assignment.task.cohort
@@ -123,9 +126,10 @@ class Cluster(ExitStack):
     def client(self, coordinator, role=Role.OPERATOR, **options):
         return self.enter_context(Client(coordinator.address, self.certs[role], **options))
 
-    def agent(self, *coordinators):
+    def agent(self, *coordinators, name="agent", simulated=True):
         """It dials them all, as it would in turn behind one address."""
-        agent = Agent()
+        agent, links = Agent(name, simulated), self.enter_context(ExitStack())
+        agent.leave = links.close
 
         def on_policy(*policy):
             agent.policies.append(policy)
@@ -141,7 +145,7 @@ class Cluster(ExitStack):
                 await task
 
         for coordinator in coordinators:
-            self.enter_context(in_background(linked(coordinator.address)))
+            links.enter_context(in_background(linked(coordinator.address)))
         self.callback(agent.release)
         return agent
 

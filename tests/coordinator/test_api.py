@@ -103,7 +103,6 @@ def test_runs_say_why_they_wait_and_take_turns(client):
 
 
 def test_a_forecast_waits_for_its_nodes_beside_a_policy_run(client):
-    pytest.importorskip("torch")
     forecast = client.start_run({"horizon": 12}, "forecast")
     assert client.wait(client.start_run(small(1)).id).state == pb.RUN_STATE_FINISHED
     eventually(lambda: "nodes" in client.get_run(forecast.id).reason)
@@ -147,6 +146,16 @@ def test_agents_follow_promotions_and_rollbacks(cluster, client, tmp_path):
         eventually(lambda expected=expected: cluster.member.policies[-1:] == [expected])
     assert code_of(client.roll_back_policy) is StatusCode.FAILED_PRECONDITION
     assert code_of(client.roll_back_policy, second.id) is StatusCode.FAILED_PRECONDITION
+
+
+def test_a_policy_that_no_real_agent_can_use_is_not_promoted(cluster, client):
+    real = cluster.agent(cluster.leader, name="agent/real", simulated=False)
+    eventually(lambda: real.policies)
+    misfit = client.import_policy(policy_file(1))
+    assert code_of(client.promote_policy, misfit.id) is StatusCode.FAILED_PRECONDITION
+    trained = client.wait(client.start_run(small(1)).id)
+    assert client.promote_policy(trained.id).policy_id == trained.id
+    real.leave()
 
 
 @pytest.mark.parametrize(
@@ -241,6 +250,7 @@ def test_the_documented_commands_work(shell, client):
     assert shell("fedmaas", "runs", "stop", "nothing", status=1).count("\n") == 1
 
 
+@pytest.mark.long
 def test_a_policy_goes_round_the_command_line(shell, client):
     run = client.wait(client.start_run(small(1)).id)
     script = f"""

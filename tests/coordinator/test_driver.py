@@ -29,7 +29,7 @@ def cluster(tmp_path):
 def start_and_hold(client, agent):
     """A run inside its third round, and the future list of versions that its watcher sees."""
     agent.hold_at(2)
-    run = client.start_run(small(ROUNDS, **{"privacy.rounds_per_consumer": 2 * ROUNDS}))
+    run = client.start_run(small(ROUNDS))
     updates = client.watch_run(run.id, patience=30)
     first = next(updates)
     watcher = ThreadPoolExecutor(1).submit(
@@ -117,6 +117,7 @@ def test_a_run_rides_out_redis_and_health_tells_the_truth(cluster, redis_server)
     assert "hunter2" not in coordinator.log.read_text()
 
 
+@pytest.mark.long
 def test_a_run_outlives_a_restart_without_keepers(cluster):
     coordinator = cluster.coordinator(instance="one")
     client, agent = cluster.client(coordinator), cluster.agent(coordinator)
@@ -131,6 +132,7 @@ def test_a_run_outlives_a_restart_without_keepers(cluster):
     assert client.wait(client.stop_run(run.id).id).has_result
 
 
+@pytest.mark.long
 def test_a_damaged_run_fails_and_the_next_one_goes_on(cluster):
     coordinator = cluster.coordinator(instance="one")
     client = cluster.client(coordinator)
@@ -149,3 +151,17 @@ def test_a_store_that_is_not_redis_is_refused_without_quoting_it(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "hunter2" not in done.stderr
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1800)
+def test_a_watched_coordinators_memory_is_flat_over_20000_rounds(cluster):
+    coordinator = cluster.coordinator()
+    cluster.agent(coordinator)
+    client, resident = cluster.client(coordinator), {}
+    privacy = {"protocol": "sum_only", "rounds_per_consumer": 20_000}  # Noise would only add time.
+    for update in client.watch_run(client.start_run(small(20_000, privacy=privacy)).id):
+        if (stage := update.run.report_count // 5_000) not in resident:
+            resident[stage] = coordinator.metric("process_resident_memory_bytes")
+    print({stage * 5_000: f"{size / 2**20:.1f} MiB" for stage, size in resident.items()})
+    assert resident[4] - resident[1] < 4 * 2**20

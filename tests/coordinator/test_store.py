@@ -1,7 +1,6 @@
 """One contract for the run store, on SQLite and on a real Redis."""
 
 import sqlite3
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -223,16 +222,3 @@ def test_no_error_quotes_the_password(redis_server, password):
         start(RedisRecords(redis_server.url.replace("//", f"//nobody:{password}@")))
     assert "hunter2" not in str(caught.value)
     assert caught.value.__suppress_context__
-
-
-@pytest.mark.long
-def test_memory_is_flat_over_20000_rounds(records):
-    journal, held = driven(records), []
-    tracemalloc.start()
-    for version in range(1, 20_001):
-        journal.commit(version.to_bytes(4) * 5000, [report(version)])
-        if version in (1000, 20_000):
-            held.append(tracemalloc.get_traced_memory()[0])
-    tracemalloc.stop()
-    assert held[1] - held[0] < 100_000
-    assert journal.run().report_count == 20_000

@@ -78,6 +78,11 @@ class RunSettings(Settings):
                 "population=real needs a round_interval above 0, so that there are trips to learn "
                 "from before budgets are spent: start from the pilot preset"
             )
+        if self.learning.own_baseline and (plain or min(self.samples, self.buffer) < 2):
+            raise ValueError(
+                "learning.own_baseline needs masked rounds, and samples and buffer of at least 2: "
+                "raise them, or set it to false"
+            )
         if self.weight_grid:
             grid_steps(self.weight_grid)
         return self

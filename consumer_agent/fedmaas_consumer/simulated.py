@@ -60,7 +60,8 @@ class SimulatedConsumers:
 
     def _travel(self, run: Run, assignment: Assignment, rng: np.random.Generator) -> None:
         """Lines 10 to 21 of Algorithm 1."""
-        world, lives, settings = self._world, self._lives, run.settings
+        world = self._world = self._world.current()
+        lives, settings = self._lives, run.settings
         who, steps = assignment.task.travellers, assignment.task.travel_steps
         profiles, tastes = self._people.profiles[who], self._people.tastes[who]
         level, age = lives["satisfaction"][who], lives["steps"][who]

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from fedmaas.arrays import Floats
 from fedmaas.errors import InputError, Unavailable
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 _TRIES = 3
 """A failed round still costs budget, so after this many in a row the run pauses."""
 _FIRST_PAUSE, _LONGEST_PAUSE, _KEEPER_RETRY = 10.0, 3_600.0, 0.5
+_NOTED_WAIT = 5.0
 _PLAIN_COMMIT_SECONDS = 2.0
 """Plain rounds cost no budget and may be done again, so they are committed in stretches."""
 
@@ -110,6 +112,10 @@ class _Loop:
     def ready(self) -> list[bytes] | None:
         """The keepers' keys, once the interval has passed and they all answer."""
         if self.interval and (left := self.saved.opened_at + self.interval - time.time()) > 0:
+            if left > _NOTED_WAIT:
+                due = datetime.fromtimestamp(time.time() + left, UTC)
+                self.journal.note(f"the next round opens at {due:%Y-%m-%d %H:%M:%S} UTC")
+                self.waiting_for = None
             self.stop.wait(left)
             return None
         try:

@@ -59,7 +59,7 @@ class PolicyTraining:
             return Finish(f"all {run.rounds:,} rounds are done")
         faults = {roster.name: self._fault(roster) for roster in rosters}
         fitting = [roster for roster in rosters if not faults[roster.name]]
-        if len(fitting) < (needed := 1 if self.version else run.agents):
+        if len(fitting) < (needed := 1 if self._sampler.state else run.agents):
             left_out = [f"; {name} {fault}" for name, fault in faults.items() if fault]
             return Wait(f"{len(fitting)} of {needed} agents are connected{''.join(left_out[:3])}")
 

@@ -41,7 +41,7 @@ class Behaviour:
         tastes: Floats = odds / odds.sum(axis=1, keepdims=True)
         return tastes
 
-    def travel_chance(self, satisfaction: Ints) -> Floats:
+    def travel_chance(self, satisfaction: Ints | Floats) -> Floats:
         """The chance that a consumer at each level travels in a step."""
         return satisfaction / HIGHEST
 

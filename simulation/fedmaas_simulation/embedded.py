@@ -67,7 +67,7 @@ class Embedded:
         agents = []
         for block, count in enumerate(settings.blocks):
             name = f"agent-{block}"
-            ledger = Ledger(state / name / "ledger.sqlite", limits, simulated=True)
+            ledger = Ledger(state / name / "simulated-ledger.sqlite", limits, simulated=True)
             hosted = SimulatedConsumers(self.world, count, block, state / name)
             agents.append(Agent(name, hosted, stack.enter_context(closing(ledger)), self.learner))
         return agents, keepers

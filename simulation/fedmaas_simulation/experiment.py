@@ -24,6 +24,7 @@ from fedmaas_coordinator.policy_training import PolicyTraining
 from fedmaas_simulation.embedded import Embedded
 from fedmaas_simulation.folder import STATE, SUMMARY, claim, default_folder
 from fedmaas_simulation.oracle import oracle_policy
+from fedmaas_simulation.report import render
 from fedmaas_simulation.result import Result
 from fedmaas_simulation.scoring import AnyPolicy, Score, Trial, fixed_policy
 from fedmaas_simulation.settings import SimulationSettings, simulation_settings
@@ -57,11 +58,13 @@ def simulate(
     resolved = resolved.model_copy(update={"columns": world.columns})
     PolicyTraining(resolved.run, learner).check_fits(resolved.largest_cohort)
 
-    folder = Path(out) if out else default_folder(resolved)
-    inputs = {"city": _fingerprint(world), "learner": _name(learner), "behaviour": _name(behaviour)}
+    folder = Path(out) if out else default_folder(resolved, "-up" if trainer else "")
+    code = {"learner": learner, "behaviour": behaviour, "way of running": trainer}
+    inputs = {"city": _fingerprint(world)} | {name: _name(part) for name, part in code.items()}
+    embedded = Embedded(world, learner)
     # The matrices are too small for threads to help, and one thread always adds in the same order.
     with claim(folder, resolved, inputs), threadpool_limits(1):
-        runs = _train(resolved, folder, trainer or Embedded(world, learner), progress)
+        runs = _train(resolved, folder, trainer or embedded, embedded, progress)
         trial = Trial(world, resolved.scoring_episodes, resolved.seed)
         scores = _score(trial, runs, resolved.regret_weight, progress)
         seconds = time.monotonic() - started
@@ -77,20 +80,24 @@ def make_world(city: str, seed: int, behaviour: Behaviour | None = None) -> Worl
 
 
 def _train(
-    settings: SimulationSettings, folder: Path, trainer: Trainer, progress: Progress
+    settings: SimulationSettings,
+    folder: Path,
+    trainer: Trainer,
+    embedded: Trainer,
+    progress: Progress,
 ) -> dict[str, Trained]:
     """Each run has a thread, so that Ctrl-C reaches this one and lets them end their round."""
-    runs = {"learned": ("training", settings)}
+    runs = {"learned": ("training", settings, trainer)}
     if settings.compare_biased:
         biased = settings.model_copy(update={"sampler": "biased", "compare_biased": False})
-        runs["biased"] = ("biased sampler", biased)
+        runs["biased"] = ("biased sampler", biased, embedded)
     stop = threading.Event()
 
-    def run(name: str, stage: str, own: SimulationSettings) -> Trained | None:
+    def run(name: str, stage: str, own: SimulationSettings, train: Trainer) -> Trained | None:
         try:
             progress(stage, 0, own.rounds)
             state = folder / STATE / name
-            return trainer(own, state, stop, lambda done: progress(stage, done, own.rounds))
+            return train(own, state, stop, lambda done: progress(stage, done, own.rounds))
         except BaseException:
             stop.set()
             raise
@@ -132,6 +139,7 @@ def _write(result: Result) -> None:
         suffix = "" if name == "learned" else f"_{name}"
         write_table(folder / f"metrics{suffix}.csv", result.metrics(name))
     write_table(folder / "links.csv", result.links())
+    replace_file(folder / "report.html", render(result).encode())
     # Last, because it marks the run as finished.
     replace_file(folder / SUMMARY, json.dumps(result.summary, indent=2).encode() + b"\n")
 

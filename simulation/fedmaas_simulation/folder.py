@@ -18,13 +18,13 @@ FORMAT = 1
 MARK, CONFIG, SUMMARY, STATE = "run.json", "config.toml", "summary.json", "state"
 
 
-def default_folder(settings: SimulationSettings) -> Path:
+def default_folder(settings: SimulationSettings, suffix: str = "") -> Path:
     """The same settings give the same name, so the same command resumes."""
     named = {"preset": settings.preset, "city": settings.city, "seed": settings.seed}
     name = f"{settings.preset}-{Path(settings.city).resolve().name}-seed{settings.seed}"
     if settings != simulation_settings(named | {"columns": settings.columns}):
         name += "-" + hashlib.sha256(settings.model_dump_json().encode()).hexdigest()[:6]
-    return Path("runs", name)
+    return Path("runs", name + suffix)
 
 
 @contextmanager

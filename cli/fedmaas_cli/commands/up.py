@@ -1,0 +1,39 @@
+"""`fedmaas up`"""
+
+import os
+from typing import Annotated
+
+import typer
+
+from fedmaas_cli import options
+
+app = typer.Typer()
+
+
+@app.command()
+def up(
+    preset: options.Preset = None,
+    city: options.City = None,
+    seed: options.Seed = None,
+    config: options.Config = None,
+    pairs: options.Set = None,
+    out: options.Out = None,
+    store: Annotated[
+        str,
+        typer.Option(metavar="URL", envvar="FEDMAAS_STORE", help="Use this Redis, not SQLite."),
+    ] = "",
+    forecasters: Annotated[
+        bool, typer.Option("--forecasters", help="Also run three nodes on simulated demand.")
+    ] = False,
+) -> None:
+    """Simulate with each role a gRPC process on loopback.
+
+    It takes the options of `simulate` and leaves the same run folder. A process that dies is
+    started again. endpoints.json in the folder has their addresses.
+    """
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its core would write across the progress bar.
+    from fedmaas_cli.terminal import run_and_show
+    from fedmaas_simulation.processes import Processes
+
+    values = options.gather(config, pairs, preset=preset, city=city, seed=seed)
+    run_and_show(values, out, Processes(store, forecasters))

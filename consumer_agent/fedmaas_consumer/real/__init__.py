@@ -1,0 +1,1 @@
+"""Real consumers: their profiles, trips and ratings, which never leave this agent."""

@@ -1,0 +1,140 @@
+"""`fedmaas serve consumer-agent`."""
+
+import asyncio
+import logging
+import re
+import time
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import grpc
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+from grpc_health.v1.health_pb2_grpc import HealthStub
+from prometheus_client import Gauge
+from pydantic import Field, model_validator
+from threadpoolctl import threadpool_limits
+
+from fedmaas.arrays import Floats, Ints
+from fedmaas.city import load_city
+from fedmaas.errors import FedmaasError, InputError, Unavailable
+from fedmaas.planning.client import SchedulerClient
+from fedmaas.planning.plans import Plan
+from fedmaas.population.state import PROFILE_COLUMNS
+from fedmaas.population.world import World
+from fedmaas.rounds.link import Link
+from fedmaas.rpc.channels import connect
+from fedmaas.rpc.config import Address, ServiceSettings
+from fedmaas.rpc.roles import Role
+from fedmaas.rpc.server import serving
+from fedmaas_consumer.agent import Agent
+from fedmaas_consumer.ledger import Ledger, Limits
+from fedmaas_consumer.real.api import consumer_api
+from fedmaas_consumer.real.host import Host
+from fedmaas_consumer.real.serving import Exploration
+from fedmaas_consumer.simulated import SimulatedConsumers
+
+log = logging.getLogger(__name__)
+
+_HOSTED = Gauge("fedmaas_consumers_hosted", "The consumers of this agent.", ["population"])
+_PATIENCE, _RETRY = 20.0, 0.2
+
+
+class Config(ServiceSettings):
+    listen: Address = "127.0.0.1:7403"
+    """Where to serve gRPC. Port 0 takes any free port."""
+    name: str = "agent"
+    """Stays the same across restarts. The certificate must be issued for it."""
+    coordinator: Address = "127.0.0.1:7400"
+    """The coordinator's address."""
+    scheduler: Address = "127.0.0.1:7401"
+    """The scheduler's address."""
+    scheduler_certs: Path | None = None
+    """An agent's certificate that all agents share, so that the scheduler cannot tell them apart.
+    Real consumers need it."""
+    limits: Limits = Limits()
+    columns: tuple[str, ...] = Field(PROFILE_COLUMNS, min_length=1, max_length=255)
+    """The columns of a real consumer's profile."""
+    exploration: Exploration = Exploration()
+    simulate: int = Field(0, ge=0, le=1_000_000)
+    """Host this many simulated consumers instead of real ones. The number that ends the name
+    says which block of the population they are."""
+    city: str = "manhattan"
+    """Where simulated consumers live. It must be the scheduler's city."""
+
+    @model_validator(mode="after")
+    def _hides_real_consumers(self) -> Self:
+        if not self.simulate and self.scheduler_certs is None:
+            raise ValueError(
+                "real consumers need scheduler_certs, a certificate that all agents share: "
+                "issue one with `fedmaas certs issue agent`, or set simulate"
+            )
+        return self
+
+
+async def serve(config: Config) -> None:
+    with ExitStack() as stack, threadpool_limits(1):
+        channel = connect(config.scheduler, config.scheduler_certs or config.certs, Role.SCHEDULER)
+        stack.enter_context(channel)
+        await (_serve_simulated if config.simulate else _serve_real)(config, channel, stack)
+
+
+async def _serve_real(config: Config, channel: grpc.Channel, stack: ExitStack) -> None:
+    scheduler = SchedulerClient(channel)
+    host = Host(
+        config.name, config.data_dir, scheduler, config.limits, config.columns, config.exploration
+    )
+    stack.callback(host.close)
+    link = Link(host.agent, config.coordinator, config.certs, host.promote)
+    host.on_roster_change = link.roster_changed
+    _HOSTED.labels("real").set_function(lambda: len(host.agent.roster().consumers))
+    # Trips need the scheduler, and are planned while the coordinator is down.
+    ready = partial(_answers, channel)
+    api = consumer_api(config.name, host, config.limits)
+    async with serving(config, Role.AGENT, api, ready=ready, background=[link.run]) as server:
+        await server.forever()
+
+
+async def _serve_simulated(config: Config, channel: grpc.Channel, stack: ExitStack) -> None:
+    scheduler = _PatientScheduler(channel)
+    city = await asyncio.to_thread(load_city, config.city)
+    while not await asyncio.to_thread(_answers, channel):
+        log.info("waiting for the scheduler", extra={"address": config.scheduler})
+        await asyncio.sleep(1)
+    if scheduler.network.places != city.links.places:
+        raise InputError(f"the scheduler's network is not that of {city.name}: give both one city")
+    block = int(number[0]) if (number := re.search(r"\d+$", config.name)) else 0
+    hosted = SimulatedConsumers(World(city, scheduler), config.simulate, block, config.data_dir)
+    ledger = Ledger(config.data_dir / "simulated-ledger.sqlite", config.limits, simulated=True)
+    agent = Agent(config.name, hosted, stack.enter_context(closing(ledger)))
+    link = Link(agent, config.coordinator, config.certs)
+    _HOSTED.labels("simulated").set(config.simulate)
+    async with serving(
+        config, Role.AGENT, ready=lambda: link.connected, background=[link.run]
+    ) as server:
+        await server.forever()
+
+
+def _answers(channel: grpc.Channel) -> bool:
+    try:
+        answer = HealthStub(channel).Check(HealthCheckRequest(), timeout=2, wait_for_ready=True)
+    except FedmaasError:
+        return False
+    return bool(answer.status == HealthCheckResponse.SERVING)
+
+
+class _PatientScheduler(SchedulerClient):
+    """Rides out a scheduler's restart, which would otherwise void the round."""
+
+    def plan(
+        self, origins: Ints, destinations: Ints, weights: Floats, batches: Ints | None = None
+    ) -> Plan:
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            try:
+                return super().plan(origins, destinations, weights, batches)
+            except Unavailable:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(_RETRY)

@@ -1,0 +1,224 @@
+import threading
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fedmaas.errors import InputError
+from fedmaas.learning.policy import Policy
+from fedmaas.population.state import PROFILE_COLUMNS
+from fedmaas.rounds.messages import Assignment, Refusal
+from fedmaas.run_settings import resolve
+from fedmaas.v1.rounds_pb2 import RoundTerms
+from fedmaas_consumer.ledger import Limits
+from fedmaas_consumer.real.host import Host
+from fedmaas_consumer.real.records import KEPT, NotFound
+from fedmaas_coordinator.loop import train
+from fedmaas_coordinator.policy_training import PolicyTraining
+from fedmaas_keeper.keeper import Keeper
+from fedmaas_scheduler.desk import Desk
+from fedmaas_simulation.local import LocalParticipants
+from fedmaas_simulation.scoring import Trial, fixed_policy
+from tests.simulation.rig import MemoryJournal, manhattan
+
+PROFILE = dict.fromkeys(PROFILE_COLUMNS, 0.123456)
+PILOT = {"preset": "pilot", "round_interval": 1, "rounds": 2}
+
+
+class ListeningDesk(Desk):
+    def __init__(self):
+        super().__init__(replace(manhattan().network, capacity=np.full(966, 10**6)))
+        self.heard = []
+
+    def book(self, *request):
+        self.heard.append(request)
+        return super().book(*request)
+
+
+@pytest.fixture
+def keeper():
+    with closing(Keeper(None)) as keeper:
+        yield keeper
+
+
+@pytest.fixture
+def desk():
+    return ListeningDesk()
+
+
+@pytest.fixture
+def open_host(tmp_path, keeper, desk):
+    hosts, limits = [], Limits(keepers=[keeper.public_key().hex()])
+
+    def make(**options):
+        hosts.append(Host("app", tmp_path, desk, limits, rng=np.random.default_rng(0), **options))
+        return hosts[-1]
+
+    yield make
+    for host in hosts:
+        host.close()
+
+
+def run_pilot(host, keeper, values, run_id="pilot", journal=None):
+    training, participants = PolicyTraining(resolve(values)), LocalParticipants([host.agent])
+    participants.wait = lambda _: pytest.fail("the run is stuck")
+    reason = train(
+        run_id, training, participants, [keeper], journal or MemoryJournal(), threading.Event()
+    )
+    return reason, Policy.from_bytes(training.result())
+
+
+def crowd(host, count=20):
+    for number in range(count):
+        host.enrol(str(number), PROFILE)
+
+
+def test_ratings_move_satisfaction_once_each_and_are_final(open_host):
+    host = open_host()
+    host.enrol("c", PROFILE)
+    levels = []
+    for trip, stars in enumerate([5, 5, 5, 4, 3, 2, 1]):
+        host.plan("c", str(trip), "48", "236")
+        levels.append(host.rate("c", str(trip), stars))
+    assert levels == [4, 5, 5, 5, 5, 4, 3]
+    assert open_host().rate("c", "6", 1) == 3
+    with pytest.raises(InputError, match="final"):
+        host.rate("c", "6", 5)
+
+
+def test_the_scheduler_hears_one_time_ids_and_coarse_weights_within_bounds(open_host, desk):
+    host = open_host()
+    host.enrol("someone", PROFILE)
+    trips = [host.plan("someone", f"trip {n}", "48", "236") for n in range(80)]
+    assert len({request[0] for request in desk.heard}) == 80
+    assert "someone" not in str(desk.heard) and "trip" not in str(desk.heard)
+    weights = np.array([trip.weights for trip in trips])
+    assert weights * 10 == pytest.approx((weights * 10).round())
+    assert 0.2 < np.abs(weights - [0.4, 0.3, 0.3]).max() <= 0.3 + 1e-9
+
+
+def test_planning_a_trip_again_books_nothing_new_even_after_a_restart(open_host, desk):
+    open_host().enrol("c", PROFILE)
+    assert open_host().plan("c", "t", "48", "236") == open_host().plan("c", "t", "48", "236")
+    assert desk.heard[0] == desk.heard[1]
+
+
+def test_a_trip_without_a_journey_cannot_be_rated(open_host):
+    host = open_host()
+    host.enrol("c", PROFILE)
+    assert not host.plan("c", "lost", "48", "Atlantis").journey.served
+    host.plan("c", "off", "48", "236")
+    assert host.cancel("c", "off")
+    for trip in ("lost", "off"):
+        with pytest.raises(InputError, match="no journey"):
+            host.rate("c", trip, 5)
+
+
+def test_only_the_latest_trips_are_kept(open_host):
+    host = open_host()
+    host.enrol("c", PROFILE)
+    for trip in range(KEPT + 1):
+        host.plan("c", str(trip), "48", "50")
+    assert host.rate("c", "1", 5) == 4
+    with pytest.raises(NotFound, match="latest"):
+        host.rate("c", "0", 5)
+
+
+@pytest.mark.parametrize(
+    ("consumer", "profile", "cause"),
+    [
+        ("", PROFILE, "id must have"),
+        ("c", PROFILE | {"age": 41}, "age must be scaled"),
+        ("c", PROFILE | {"income": float("nan")}, "income must be scaled"),
+        ("c", {"age": 0.5}, "exactly the columns"),
+    ],
+)
+def test_an_unusable_enrolment_names_its_cause(open_host, consumer, profile, cause):
+    with pytest.raises(InputError, match=cause):
+        open_host().enrol(consumer, profile)
+
+
+def test_a_file_is_not_opened_with_other_columns(open_host):
+    open_host()
+    with pytest.raises(InputError, match="have the columns"):
+        open_host(columns=("age",))
+
+
+def test_forgetting_erases_the_bytes_but_refills_no_budget(open_host, keeper, tmp_path):
+    host = open_host()
+    crowd(host)
+    host.enrol("the person", dict.fromkeys(PROFILE_COLUMNS, 0.987654))
+    host.plan("the person", "to the clinic", "48", "236")
+    host.rate("the person", "to the clinic", 2)
+    run_pilot(host, keeper, PILOT)
+
+    def traces():
+        stored = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+        return [
+            mark in stored for mark in (np.float32(0.987654).tobytes() * 8, b"clinic", b"person")
+        ]
+
+    assert traces() == [True, True, False]
+    host.forget("the person")
+    assert traces() == [False, False, False]
+    with pytest.raises(NotFound):
+        host.plan("the person", "t", "48", "236")
+
+    host = open_host()
+    host.enrol("the person", PROFILE)
+    assert run_pilot(host, keeper, PILOT, "again")[0] == "the consumers' privacy budgets are spent"
+    assert host.ledger("the person").epsilon == pytest.approx(4, abs=1e-3)
+    assert host.ledger("the person").rounds == 2
+
+
+@pytest.mark.parametrize("values", [{"preset": "paper"}, {"privacy.protocol": "sum_only"}])
+def test_real_consumers_refuse_rounds_without_noise_whatever_the_settings_say(
+    open_host, keeper, values
+):
+    host = open_host()
+    crowd(host)
+    training = PolicyTraining(resolve(values))
+    plan = training.plan([replace(host.agent.roster(), simulated=True)])
+    keys = [keeper.public_key()] * training.masked
+    terms = RoundTerms(run_id="r", round=1, blocks=plan.blocks, min_cohort=10, keepers=keys)
+    with pytest.raises(Refusal, match=r"masked|noise"):
+        host.agent.contribute(Assignment(terms, training.settings, plan.model, plan.tasks["app"]))
+
+
+def test_a_promoted_policy_outlives_a_restart_and_a_misfit_is_not_taken_up(open_host):
+    host = open_host()
+    host.enrol("c", PROFILE)
+    host.promote("good", PolicyTraining(resolve({"preset": "paper"})).result())
+    with pytest.raises(InputError, match="columns"):
+        host.promote("bad", PolicyTraining(resolve({"columns": ["age", "satisfaction"]})).result())
+    trip = open_host().plan("c", "t", "48", "236")
+    assert trip.policy_id == "good"
+    assert sum(trip.weights) == pytest.approx(1)
+    host.promote("", b"")
+    assert open_host().plan("c", "u", "48", "236").policy_id == ""
+
+
+def test_ratings_alone_teach_a_better_policy_than_fixed_weights(open_host, keeper):
+    """The people are simulated here, in the test. The agent gets only their profiles and stars."""
+    world, rng, host = manhattan(), np.random.default_rng(0), open_host()
+    people, places = world.draw_people(400, rng), world.network.places
+    for number, profile in enumerate(people.profiles):
+        host.enrol(str(number), dict(zip(PROFILE_COLUMNS, profile, strict=True)))
+    for day in range(30):
+        origins, destinations = world.trips_at(rng.random(400))
+        best = world.alone.least_costs(origins, destinations, people.tastes)
+        for number, tastes in enumerate(people.tastes):
+            ends = places[origins[number]], places[destinations[number]]
+            journey = host.plan(str(number), str(day), *ends).journey
+            regret = tastes @ [journey.time, journey.discomfort, journey.price] - best[number]
+            if rng.random() < 0.8:
+                stars = 5 - int(np.searchsorted([1e-9, 0.04, 0.1, 0.25], regret))
+                host.rate(str(number), str(day), stars)
+
+    _, policy = run_pilot(host, keeper, {"preset": "pilot"})
+    trial = Trial(world, 40, seed=1)
+    learned, fixed = (trial.score(each).summary() for each in (policy, fixed_policy))
+    print(learned, fixed)
+    assert learned["profit"] > 1.15 * fixed["profit"]
+    assert learned["satisfaction"] > fixed["satisfaction"]

@@ -1,0 +1,128 @@
+"""`fedmaas up`, with real processes that get killed."""
+
+import json
+import os
+import random
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import closing, contextmanager, suppress
+
+import numpy as np
+import pytest
+
+from fedmaas import Client
+from fedmaas.privacy.accounting import epsilon_for
+from fedmaas.tables import Number, read_table
+from fedmaas_simulation import simulate
+from tests.rpc.harness import eventually
+from tests.simulation.rig import SMALL, SMALL_PAPER, flags
+
+
+@contextmanager
+def up(folder, values, *arguments):
+    command = [
+        sys.executable,
+        "-m",
+        "fedmaas_cli",
+        "up",
+        *flags(values),
+        "--out",
+        folder,
+        *arguments,
+    ]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def endpoints(folder):
+    with suppress(FileNotFoundError):
+        return {each["name"]: each for each in json.loads((folder / "endpoints.json").read_text())}
+    return {}
+
+
+def alive(pid):
+    with suppress(ProcessLookupError):
+        os.kill(pid, 0)
+        return True
+    return False
+
+
+@contextmanager
+def watching(folder):
+    """Gives a function that tells how many rounds are done."""
+    eventually((folder / "certs/operator/tls.crt").exists, 180)
+    with Client(
+        endpoints(folder)["coordinator"]["address"], folder / "certs/operator", patience=120
+    ) as client:
+        run = eventually(lambda: next(client.list_runs(), None))
+        yield lambda: client.get_run(run.id).report_count
+
+
+def ledgers(folder):
+    rows = []
+    for path in folder.rglob("simulated-ledger.sqlite"):
+        with closing(sqlite3.connect(path)) as ledger:
+            rows += ledger.execute("SELECT rho, rounds FROM budgets")
+    return np.array(rows)
+
+
+def test_the_paper_preset_gives_the_same_policy_as_simulate_and_leaves_no_process(tmp_path):
+    values = SMALL_PAPER | {"agents": 2, "seed": 3}
+    with up(tmp_path / "up", values) as process:
+        assert process.wait() == 0
+    embedded = simulate(values, out=tmp_path / "embedded")
+    for name in ("policy.safetensors", "links.csv", "config.toml"):
+        assert (tmp_path / "up" / name).read_bytes() == (embedded.folder / name).read_bytes()
+    assert set(endpoints(tmp_path / "up")) == {"scheduler", "coordinator", "agent-0", "agent-1"}
+    assert not any(alive(each["pid"]) for each in endpoints(tmp_path / "up").values())
+
+
+def test_ctrl_c_drains_and_the_same_command_resumes(tmp_path):
+    values = SMALL | {"rounds": 30, "privacy.rounds_per_consumer": 10, "round_interval": 0.1}
+    with up(tmp_path, values) as process, watching(tmp_path) as done:
+        eventually(done)
+        with urllib.request.urlopen(endpoints(tmp_path)["coordinator"]["metrics_url"]) as page:
+            assert b'fedmaas_rounds_total{kind="policy",outcome="applied"}' in page.read()
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    assert not any(alive(each["pid"]) for each in endpoints(tmp_path).values())
+    with up(tmp_path, values) as process:
+        assert process.wait() == 0
+    assert json.loads((tmp_path / "summary.json").read_text())["rounds"] >= 29
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.long) for n in (1, 2, 3))])
+def test_a_run_finishes_whole_when_every_role_and_redis_is_killed(tmp_path, redis_server, seed):
+    rng = random.Random(seed)
+    values = SMALL | {"consumers": 600, "rounds": 150, "privacy.rounds_per_consumer": 30}
+    victims = rng.sample(["coordinator", "agent-0", "scheduler", "keeper-0", "redis"], 5)
+    with up(tmp_path, values, "--store", redis_server.url) as process:
+        with watching(tmp_path) as done:
+            for victim in victims:
+                before = done()
+                eventually(lambda before=before: done() > before, 120)
+                time.sleep(rng.uniform(0, 0.05))
+                before = done()
+                if victim == "redis":
+                    redis_server.kill()
+                    redis_server.start()
+                else:
+                    pid = endpoints(tmp_path)[victim]["pid"]
+                    os.kill(pid, signal.SIGKILL)
+                assert done() >= before
+        assert process.wait() == 0
+
+    columns = {name: Number(name) for name in ("round", "cohort", "epsilon")}
+    metrics = read_table(tmp_path / "metrics.csv", columns)
+    assert metrics["round"].tolist() == list(range(1, len(metrics["round"]) + 1))
+    assert len(metrics["round"]) >= 148
+    rho, uploads = ledgers(tmp_path).T
+    assert uploads.sum() >= metrics["cohort"].sum()
+    assert epsilon_for(rho.max(), 1e-5) <= metrics["epsilon"][-1] <= 4

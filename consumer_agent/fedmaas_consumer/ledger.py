@@ -46,13 +46,13 @@ ON CONFLICT (consumer) DO UPDATE SET
 class Limits(Trust):
     """Set by the agent's owner. Nothing that a coordinator sends can change them."""
 
-    epsilon: float = Field(4.0, gt=0)
+    epsilon: float = Field(default=4.0, gt=0)
     """The most that one consumer spends, over all runs."""
-    delta: float = Field(1e-5, gt=0, lt=1)
+    delta: float = Field(default=1e-5, gt=0, lt=1)
     """The delta that goes with epsilon."""
-    min_cohort: int = Field(10, ge=1)
+    min_cohort: int = Field(default=10, ge=1)
     """The fewest consumers to be summed with."""
-    renewal_days: float | None = Field(None, gt=0)
+    renewal_days: float | None = Field(default=None, gt=0)
     """Refill a budget this long after its first charge. By default a budget is for life."""
 
     def check(self, terms: RoundTerms, *, simulated: bool) -> float:
@@ -97,20 +97,21 @@ class Ledger:
         self._period = limits.renewal_days * _DAY if limits.renewal_days else math.inf
         self._database = Database(path, "privacy ledger", _SCHEMA + OUTBOX_SCHEMA)
         self._outbox = Outbox(self._database)
+        self._latest: tuple[bytes | None, float] = None, math.inf  # terms that passed, and cost
 
     def recall(self, terms: RoundTerms) -> Upload | None:
         """The upload already made and paid for under `terms`, to be sent again."""
-        self.limits.check(terms, simulated=self._simulated)
+        self._cost(terms)
         return self._outbox.recall(terms) if terms.keepers else None
 
     def room(self, terms: RoundTerms, consumers: Sequence[str]) -> Bools:
         """(consumers,) whether each can pay for the round."""
-        cost = self.limits.check(terms, simulated=self._simulated)
+        cost = self._cost(terms)
         return self._room(consumers, cost, self._clock())
 
     def charge(self, terms: RoundTerms, consumers: Sequence[str], upload: Upload) -> Upload:
         """Charge the upload's contributors and store it, all or nothing. Send what is returned."""
-        cost = self.limits.check(terms, simulated=self._simulated)
+        cost = self._cost(terms)
         if not terms.keepers:
             return upload
         with self._database.transaction() as sql:
@@ -144,6 +145,13 @@ class Ledger:
     def close(self) -> None:
         self._database.close()
 
+    def _cost(self, terms: RoundTerms) -> float:
+        checked, cost = self._latest
+        if (current := terms.SerializeToString()) != checked:
+            cost = self.limits.check(terms, simulated=self._simulated)
+            self._latest = current, cost
+        return cost
+
     def _room(self, consumers: Sequence[str], cost: float, now: float) -> Bools:
         # Twice in one sum would cost four times as much, not twice.
         if len(set(consumers)) != len(consumers):
@@ -159,7 +167,7 @@ class Ledger:
 
 
 def _key(consumer: str) -> str:
-    """A ledger outlives a consumer's other data, so it keeps a hash of the id, not the id."""
+    """Short whatever the id, and free of the NUL at which SQLite's JSON would cut one off."""
     return hashlib.blake2s(consumer.encode(), digest_size=16).hexdigest()
 
 

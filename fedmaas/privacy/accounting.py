@@ -7,7 +7,6 @@ Differential Privacy" (2020). The neighbouring case replaces one consumer's uplo
 
 import math
 from collections.abc import Callable, Iterable
-from fractions import Fraction
 from functools import lru_cache
 from typing import TypeVar
 
@@ -29,7 +28,7 @@ def blocks_rho(blocks: Iterable[Block]) -> float:
     sent = [block for block in blocks if block.norm_bound]
     if not all(block.noise_scale for block in sent):
         return math.inf
-    return float(sum(Fraction(block.norm_bound, block.noise_scale) ** 2 for block in sent) / 2)
+    return math.fsum(block.norm_bound**2 / block.noise_scale**2 for block in sent) / 2
 
 
 def round_rho(terms: RoundTerms) -> float:

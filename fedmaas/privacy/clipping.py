@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numba
 import numpy as np
@@ -9,7 +10,6 @@ from numpy.typing import NDArray
 
 from fedmaas.arrays import Floats, Ints
 from fedmaas.errors import InputError
-from fedmaas.privacy.terms import vector_length
 from fedmaas.v1.rounds_pb2 import Block
 
 
@@ -18,10 +18,10 @@ def clip_and_sum(rows: Floats, blocks: Sequence[Block]) -> NDArray[np.uint32]:
 
     Each block of each row is clipped on its own. A row whose norm is not finite counts as zeros.
     """
-    length = vector_length(blocks)
+    edges = np.array([0, *accumulate(block.length for block in blocks)], np.int64)
+    length = int(edges[-1])
     if rows.ndim != 2 or rows.shape[1] != length:
         raise InputError(f"the terms are for rows of {length} values, not of shape {rows.shape}")
-    edges = np.cumsum([0, *(block.length for block in blocks)], dtype=np.int64)
     bounds = np.array([block.norm_bound for block in blocks], np.int64)
     total = np.zeros(length, np.int32)
     _add_rows(np.ascontiguousarray(rows), edges, bounds, total)

@@ -33,20 +33,24 @@ def digest(terms: RoundTerms) -> bytes:
 
 def check_form(terms: RoundTerms) -> None:
     """Raise `InputError` unless these can be the terms of a masked round."""
-    blocks, keepers = terms.blocks, terms.keepers
-    rules = {
-        f"a run id of 1 to {MAX_NAME} characters": 1 <= len(terms.run_id) <= MAX_NAME,
-        "a round from 1 to 2^63 - 1": 1 <= terms.round < 2**63,
-        f"1 to {MAX_BLOCKS} blocks": 1 <= len(blocks) <= MAX_BLOCKS,
-        "blocks with different names": len({block.name for block in blocks}) == len(blocks),
-        f"1 to {MAX_LENGTH:,} values": 1 <= vector_length(blocks) <= MAX_LENGTH,
-        f"norm bounds up to {MAX_NORM_BOUND:,}": all(
-            block.norm_bound <= MAX_NORM_BOUND for block in blocks
-        ),
-        f"1 to {MAX_KEEPERS} keepers": 1 <= len(keepers) <= MAX_KEEPERS,
-        "keepers with different keys": len(set(keepers)) == len(keepers),
-        f"keys of {KEY_BYTES} bytes": all(len(key) == KEY_BYTES for key in keepers),
-    }
-    for rule, holds in rules.items():
-        if not holds:
-            raise InputError(f"the terms of a masked round must have {rule}")
+    if rule := _broken_rule(terms):
+        raise InputError(f"the terms of a masked round must have {rule}")
+
+
+def _broken_rule(terms: RoundTerms) -> str | None:
+    if not 1 <= len(terms.run_id) <= MAX_NAME:
+        return f"a run id of 1 to {MAX_NAME} characters"
+    if not 1 <= terms.round < 2**63:
+        return "a round from 1 to 2^63 - 1"
+    blocks, keepers = terms.blocks[: MAX_BLOCKS + 1], terms.keepers[: MAX_KEEPERS + 1]
+    if not 1 <= len({block.name for block in blocks}) == len(blocks) <= MAX_BLOCKS:
+        return f"1 to {MAX_BLOCKS} blocks with different names"
+    if not 1 <= vector_length(blocks) <= MAX_LENGTH:
+        return f"1 to {MAX_LENGTH:,} values"
+    if max(block.norm_bound for block in blocks) > MAX_NORM_BOUND:
+        return f"norm bounds up to {MAX_NORM_BOUND:,}"
+    if not 1 <= len(set(keepers)) == len(keepers) <= MAX_KEEPERS:
+        return f"1 to {MAX_KEEPERS} keepers with different keys"
+    if set(map(len, keepers)) != {KEY_BYTES}:
+        return f"keys of {KEY_BYTES} bytes"
+    return None

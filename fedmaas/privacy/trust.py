@@ -24,9 +24,9 @@ PublicKey = Annotated[str, AfterValidator(_checked)]
 class Trust(Settings):
     keepers: tuple[PublicKey, ...] = ()
     """The public keys of the keepers to trust, as `fedmaas keeper-key` prints them."""
-    min_keepers: int | None = Field(None, ge=1)
+    min_keepers: int | None = Field(default=None, ge=1)
     """How many of them a round must use. By default all, so that one honest keeper is enough."""
-    min_cohort: int = Field(2, ge=1)
+    min_cohort: int = Field(default=2, ge=1)
     """The fewest contributors to be summed with."""
 
     def check_masking(self, terms: RoundTerms) -> None:

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 class Config(ServiceSettings):
     listen: Address = "127.0.0.1:7402"
     """Where to serve gRPC. Port 0 takes any free port."""
-    min_cohort: int = Field(MIN_COHORT, ge=1)
+    min_cohort: int = Field(default=MIN_COHORT, ge=1)
     """The fewest contributors whose sum it unmasks, whatever a round's terms allow."""
 
 

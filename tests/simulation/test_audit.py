@@ -42,13 +42,25 @@ def test_every_profile_is_read_under_the_papers_protocol(world, keeper):
 
 
 def test_masks_alone_give_profiles_away_and_noise_stops_that(world, keeper):
-    wide = {"learning.critic_layers": [256], "samples": 1}
+    narrower = {"learning.critic_layers": [256]}
     sum_only, private = (
-        read_profiles(world, findings.masked_run(protocol, 1) | wide, [0, 1], keeper)
+        read_profiles(world, findings.wide_run(protocol) | narrower, [0, 1], keeper)
         for protocol in ("sum_only", "private")
     )
     assert sum_only.profiles_recovered >= 0.3
     assert private.profiles_recovered == private.without_upload == 0
+
+
+def test_the_default_learner_is_read_too_once_the_masks_are_broken(world, keeper, monkeypatch):
+    run = findings.masked_run("private", 3)
+    assert read_profiles(world, run, [0], keeper).profiles_recovered == 0
+    for party in ("fedmaas.privacy.masking", "fedmaas_keeper.keeper"):
+        monkeypatch.setattr(f"{party}.expand", lambda seed, length: np.zeros(length, np.uint32))
+    reading = read_profiles(world, run, [0], keeper)
+    assert reading.profiles_recovered == 1
+    assert "100% of profiles" in findings.verdict(
+        {"epsilon": 4, "epsilon_lower_bound": 3, **vars(reading)}
+    )
 
 
 def test_the_lower_bound_is_telling_but_stays_under_the_stated_epsilon(keeper):
@@ -120,7 +132,7 @@ def test_the_command_shows_a_table_and_fails_on_a_broken_build(monkeypatch):
     no_noise(monkeypatch)
     monkeypatch.setattr(findings, "_COHORTS", 1)
     result = CliRunner().invoke(command.app)
-    assert "100% of 10" in result.stdout
+    assert "100% of 10 " in result.stdout
     assert isinstance(result.exception, FedmaasError)
     assert "epsilon is at least" in str(result.exception)
 
@@ -130,8 +142,8 @@ def test_the_whole_audit_as_json():
     printed = subprocess.check_output([sys.executable, "-m", "fedmaas_cli", "audit", "--json"])
     paper, sum_only, private = json.loads(printed).values()
     assert paper["profiles_recovered"] >= 0.99
-    assert sum_only["with_paper_critic"]["profiles_recovered"] > 0.3
-    for reading in (private, private["with_paper_critic"]):
+    assert sum_only["profiles_recovered"] > 0.3
+    for reading in (private, *private["by_learner"].values()):
         assert reading["profiles_recovered"] <= reading["without_upload"]
     assert private["epsilon_lower_bound"] < private["epsilon"] < sum_only["epsilon_lower_bound"]
     assert private["weights"]["median_others"] > 10 * paper["weights"]["median_others"]

@@ -10,10 +10,11 @@ from fedmaas_cli import options
 
 app = typer.Typer()
 
+_READ = "{profiles_recovered:.0%} of {consumers}"
 _ROWS = {
-    "Profiles read": "{profiles_recovered:.0%} of {consumers}",
-    "  without any upload": "{without_upload:.0%} of {consumers}",
-    "  with the paper's critic": "{wide[profiles_recovered]:.0%} of {wide[consumers]}",
+    "Profiles read, paper's critic": "{paper}",
+    "Profiles read, default learner": "{default}",
+    "The same without any upload": "{without_upload:.0%}",
     "Epsilon stated": "{stated}",
     "Epsilon, at least": "{bound}",
     "Sets of weights": "{sets:,}",
@@ -34,7 +35,7 @@ def audit(
     """Measure what a coordinator can learn about simulated consumers.
 
     It tries to read profiles under the paper's protocol, under masks alone, and under masks with
-    noise. It fails if planted consumers show more than the stated epsilon allows.
+    noise. It fails if the last of these gives away more than it should.
     """
     from fedmaas.errors import FedmaasError
     from fedmaas.learning.policy import load_policy
@@ -48,10 +49,8 @@ def audit(
         print(json.dumps(found))
     else:
         _show(found, "the run's policy" if run else "their true tastes")
-    if (bound := found["private"]["epsilon_lower_bound"]) > found["private"]["epsilon"]:
-        raise FedmaasError(
-            f"epsilon is at least {bound:.2f}: do not use this build for real people"
-        )
+    if fault := findings.verdict(found["private"]):
+        raise FedmaasError(f"{fault}: do not use this build for real consumers")
 
 
 def _show(found: dict[str, dict[str, Any]], source: str) -> None:
@@ -62,7 +61,8 @@ def _show(found: dict[str, dict[str, Any]], source: str) -> None:
     table = Table("", *found, box=box.SIMPLE_HEAD)
     columns = [
         {
-            "wide": each.get("with_paper_critic", each),
+            "default": "not measured",
+            **{name: _READ.format_map(read) for name, read in each["by_learner"].items()},
             "stated": f"{each['epsilon']:.2f}" if each["epsilon"] else "none",
             "bound": f"{each['epsilon_lower_bound']:.2f}" if "canaries" in each else "not measured",
             "sets": len(each["weights"]["set_sizes"]),
@@ -75,7 +75,7 @@ def _show(found: dict[str, dict[str, Any]], source: str) -> None:
     private, console = found["private"], Console(markup=False, highlight=False)
     console.print(table)
     console.print(
-        "All consumers are simulated. Profiles are read from cohorts of ten, an agent each.\n"
+        "All consumers are simulated. Profiles are read from cohorts of ten.\n"
         f"The lower bound comes from {private['canaries']:,} canaries, at"
         f" {private['confidence']:.1%} confidence and delta {private['delta']:g}.\n"
         f"Weights are those of {private['weights']['consumers']:,} consumers, from {source}."

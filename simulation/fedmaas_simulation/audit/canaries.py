@@ -8,6 +8,7 @@ agent, ledger, keeper and round loop, and the coordinator guesses each coin from
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import optimize, special
@@ -70,8 +71,8 @@ class _Canaries:
 
 
 class _Spikes(DDPG):
-    def __init__(self, canaries: int, state_size: int, rounds: int) -> None:
-        super().__init__(LearningSettings(), state_size, rounds)
+    def __init__(self, canaries: int, settings: LearningSettings, *sizes: int) -> None:
+        super().__init__(settings, *sizes)
         self._canaries = canaries
 
     @property
@@ -93,12 +94,12 @@ class _Spikes(DDPG):
 
 def bound_epsilon(protocol: str, seed: int, keeper: Keeper, canaries: int = CANARIES) -> Bound:
     settings = simulation_settings(
-        {"consumers": canaries, "agents": 1, "samples": 1, "seed": seed, "rounds": _ROUNDS}
+        {"consumers": canaries, "agents": 1, "samples": 2, "seed": seed, "rounds": _ROUNDS}
         | {"privacy.protocol": protocol, "privacy.rounds_per_consumer": _ROUNDS}
     )
     present = np.random.default_rng(seed).random(canaries) < 0.5
     hosts = [_Canaries(present, settings.columns)]
-    rounds = capture(settings, hosts, keeper, lambda *size: _Spikes(canaries, *size))
+    rounds = capture(settings, hosts, keeper, partial(_Spikes, canaries, settings.learning))
     guessed = _presence(rounds) > 0.5
     errors = _at_most(guessed[~present]), _at_most(~guessed[present])
     delta = settings.privacy.delta

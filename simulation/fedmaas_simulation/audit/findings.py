@@ -1,5 +1,6 @@
 """The whole audit: each protocol under each method."""
 
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import asdict
 from typing import Any
@@ -7,16 +8,17 @@ from typing import Any
 from fedmaas.learning.policy import Policy
 from fedmaas.learning.settings import PAPER
 from fedmaas.population.episode import EPISODE_STEPS
-from fedmaas.settings import Values
+from fedmaas.settings import Values, flatten
 from fedmaas_keeper.keeper import Keeper
 from fedmaas_simulation.audit.canaries import bound_epsilon
-from fedmaas_simulation.audit.profiles import COHORT, read_profiles
+from fedmaas_simulation.audit.profiles import COHORT, Reading, read_profiles
 from fedmaas_simulation.audit.weights import personal_weights, sharing
 from fedmaas_simulation.experiment import Progress, make_world
 from fedmaas_simulation.settings import simulation_settings
 
 _COHORTS = 10
-_WIDE_COHORTS = 3  # Exact noise for the paper's critic takes over a second a round.
+_WIDE_COHORTS = 5  # Exact noise for the paper's critic takes over a second a round.
+_LUCK = 0.3  # In a city with few profile columns, guesses from noise hit by chance.
 _STAGE = "auditing"
 
 # Each consumer lives through an episode in turn, and is sampled from the next round on.
@@ -29,11 +31,9 @@ def masked_run(protocol: str, rounds: int) -> Values:
 
 
 def wide_run(protocol: str) -> Values:
-    """The paper's critic has more units to read, and one sample each reaches the fewest of them."""
-    return masked_run(protocol, 1) | {
-        "learning.critic_layers": PAPER["critic_layers"],
-        "samples": 1,
-    }
+    """The paper's critic, made as easy to read as it can be: one sample each, at full norm."""
+    learning = PAPER | {"actor_layers": (), "unit_gradients": True}
+    return masked_run(protocol, 1) | {"samples": 1, **flatten({"learning": learning})}
 
 
 def audit(
@@ -50,17 +50,37 @@ def audit(
     weights = personal_weights(world, private.consumers, seed, policy)
     with closing(Keeper(None)) as keeper:
         progress(_STAGE, 0, 3)
-        reading = read_profiles(world, PAPER_RUN, seeds, keeper)
-        shared = sharing(weights, paper.weight_grid)
-        findings = {"paper": asdict(reading) | {"epsilon": None, "weights": asdict(shared)}}
+        findings = {
+            "paper": {
+                **_worst(paper=read_profiles(world, PAPER_RUN, seeds, keeper)),
+                "epsilon": None,
+                "weights": asdict(sharing(weights, paper.weight_grid)),
+            }
+        }
         for protocol in ("sum_only", "private"):
             progress(_STAGE, len(findings), 3)
-            wide = read_profiles(world, wide_run(protocol), seeds[:_WIDE_COHORTS], keeper)
             findings[protocol] = {
-                **asdict(read_profiles(world, masked_run(protocol, 6), seeds, keeper)),
-                "with_paper_critic": asdict(wide),
+                **_worst(
+                    default=read_profiles(world, masked_run(protocol, 3), seeds, keeper),
+                    paper=read_profiles(world, wide_run(protocol), seeds[:_WIDE_COHORTS], keeper),
+                ),
                 **asdict(bound_epsilon(protocol, seed, keeper)),
                 "weights": asdict(sharing(weights, private.weight_grid)),
             }
         progress(_STAGE, 3, 3)
     return findings
+
+
+def verdict(private: Mapping[str, Any]) -> str | None:
+    """Why the findings for `private` show a broken guarantee, if they do."""
+    if (bound := private["epsilon_lower_bound"]) > private["epsilon"]:
+        return f"epsilon is at least {bound:.2f}, not {private['epsilon']:.2f}"
+    if private["profiles_recovered"] > private["without_upload"] + _LUCK:
+        return f"{private['profiles_recovered']:.0%} of profiles can be read"
+    return None
+
+
+def _worst(**readings: Reading) -> dict[str, Any]:
+    """A protocol is judged by the learner that gives most away under it."""
+    worst = max(readings.values(), key=lambda reading: reading.profiles_recovered)
+    return asdict(worst) | {"by_learner": {name: asdict(each) for name, each in readings.items()}}

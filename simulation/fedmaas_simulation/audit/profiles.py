@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from fedmaas.arrays import Bools, Floats, Ints
 from fedmaas.learning.ddpg import DDPG
 from fedmaas.learning.interface import Transitions
-from fedmaas.learning.network import Network
 from fedmaas.population.world import World
 from fedmaas_consumer.hosted import Run
 from fedmaas_consumer.simulated import SimulatedConsumers
@@ -60,24 +59,29 @@ def read_profiles(
             hosts = [_Known(world, 1, block, Path(folder, str(block))) for block in range(COHORT)]
             rounds = capture(settings, hosts, keeper)
         vectors = [v for seen in rounds for v in (*seen.uploads, seen.total) if v is not None]
-        critic = DDPG(settings.learning, len(world.columns), settings.rounds).networks["critic"]
-        units = np.concatenate([_first_layer(critic, vector) for vector in vectors])
+        learner = DDPG(settings.learning, len(world.columns), settings.rounds)
+        columns = len(world.columns) - 1
+        units = np.concatenate([_first_layers(learner, vector, columns) for vector in vectors])
         noise = np.random.default_rng(seed).standard_normal(units.shape)
         read += [_is_among(host.profile, units) for host in hosts]
         guessed += [_is_among(host.profile, noise) for host in hosts]
     return Reading(len(read), float(np.mean(read)), float(np.mean(guessed)))
 
 
-def _first_layer(critic: Network, vector: NDArray[Any]) -> Floats:
-    """(units, inputs + 1): each unit's weight gradients, then its bias gradient."""
-    values = vector.view(np.int32) if vector.dtype == np.uint32 else vector
-    matrix, bias = critic.layers(values[: critic.length])[0]
-    return np.column_stack([matrix.T, bias]).astype(np.float64)
+def _first_layers(learner: DDPG, vector: NDArray[Any], columns: int) -> Floats:
+    """(units, columns + 1): each unit's gradients for the profile's columns, then for its bias."""
+    values = (vector.view(np.int32) if vector.dtype == np.uint32 else vector).astype(np.float64)
+    units = []
+    for name, length in learner.blocks.items():
+        matrix, bias = learner.networks[name].layers(values[:length])[0]
+        units.append(np.column_stack([matrix[:columns].T, bias]))
+        values = values[length:]
+    return np.concatenate(units)
 
 
 def _is_among(profile: Floats | None, units: Floats) -> bool:
     if profile is None:
         return False
     units = units[units[:, -1] != 0]
-    guesses = (units[:, : len(profile)] / units[:, -1:] + 1) / 2  # Networks take 2x - 1.
+    guesses = (units[:, :-1] / units[:, -1:] + 1) / 2  # Networks take 2x - 1.
     return bool((np.abs(guesses - profile) <= TOLERANCE).all(axis=1).any())

@@ -64,9 +64,11 @@ def test_stable_baselines3_learns_to_beat_fixed_weights():
     from stable_baselines3 import PPO
 
     torch.set_num_threads(1)
-    settings = {"regret_weight": 0, "scoring_episodes": 30}
-    model = PPO("MlpPolicy", JourneyEnv(settings), gamma=0.8, n_steps=1_000, batch_size=250, seed=0)
-    model.learn(20_000)
-    scored = evaluate({"ppo": lambda s: model.predict(s, deterministic=True)[0]}, settings)
-    print(scored.row("ppo"))
-    assert scored.row("ppo")["profit_ratio"] > 1.1
+    # PPO explores around zero, so it wants actions from -1 to 1.
+    env = gymnasium.wrappers.RescaleAction(JourneyEnv(), np.float32(-1), np.float32(1))
+    network = {"log_std_init": -1.5, "net_arch": [32]}
+    model = PPO("MlpPolicy", env, 3e-3, 1_000, 250, gamma=0.8, policy_kwargs=network, seed=0)
+    model.learn(15_000)
+    policies = {"ppo": lambda states: (model.predict(states, deterministic=True)[0] + 1) / 2}
+    scored = evaluate(policies, {"scoring_episodes": 30}).row("ppo")
+    assert scored["oracle_share"] > 0.2

@@ -18,10 +18,10 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _COLUMNS = {
-    "profit_ratio": ("profit / fixed", ".2f"),
+    "profit_ratio": ("profit\n/ fixed", ".2f"),
     "satisfaction": ("satisfaction", ".2f"),
     "regret": ("regret", ".3f"),
-    "oracle_share": ("of oracle's gain", ".0%"),
+    "oracle_share": ("share of\noracle's gain", ".0%"),
 }
 
 
@@ -98,8 +98,8 @@ def _show(comparison: "Comparison") -> None:
     from rich.console import Console
     from rich.table import Table
 
-    table = Table(box=box.SIMPLE_HEAD)
-    table.add_column("settings", overflow="fold")
+    table = Table(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
+    table.add_column(",\n".join(comparison.variants[0].values), overflow="fold")
     for heading, _ in _COLUMNS.values():
         table.add_column(heading, justify="right")
     seeds = len(comparison.variants[0].runs)
@@ -109,7 +109,7 @@ def _show(comparison: "Comparison") -> None:
             for name, (_, spec) in _COLUMNS.items()
             for figure in [variant.figures[name]]
         ]
-        table.add_row(variant.name, *cells)
+        table.add_row(", ".join(variant.values.values()) or "learned", *cells)
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(table)
     over = f"Means over {seeds} seeds; ± is the 95% interval." if seeds > 1 else "One seed."

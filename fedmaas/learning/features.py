@@ -66,4 +66,5 @@ class Quadratic:
         x, y, xx, yy, xy = slope[:, -5:].T
         along_x = x + with_x + _CURVATURE * (2 * xx * x0 + xy * y0)
         along_y = y + with_y + _CURVATURE * (2 * yy * y0 + xy * x0)
-        return np.column_stack([along_x, along_y]) @ _PLANE.T
+        along: Floats = np.column_stack([along_x, along_y]) @ _PLANE.T
+        return along

@@ -40,8 +40,9 @@ def activate(logits: Floats, activation: Activation) -> Floats:
     if activation == "sigmoid":
         return 0.5 + 0.5 * np.tanh(0.5 * logits)
     columns = np.ascontiguousarray(logits.T)  # numpy is slow along an axis of length 3.
-    powers = np.exp(columns - columns.max(axis=0))
-    return np.ascontiguousarray((powers / powers.sum(axis=0)).T)
+    powers: Floats = np.exp(columns - columns.max(axis=0))
+    powers /= powers.sum(axis=0)
+    return np.ascontiguousarray(powers.T)
 
 
 def logit_slope(weights: Floats, slope: Floats, activation: Activation) -> Floats:

@@ -6,11 +6,12 @@ come from a tile that fits the first-level cache. numba has no vector type, so t
 gives it one, which LLVM maps onto whatever registers the processor has.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, models, register_model
@@ -87,10 +88,12 @@ class _Strip(numba.types.Type):
 @register_model(_Strip)
 class _StripModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Strip) -> None:
-        super().__init__(manager, kind, _VECTOR)
+        super().__init__(manager, kind, _VECTOR)  # type: ignore[no-untyped-call]
 
 
 _STRIP = _Strip("strip")
+_instruction: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+"""Callers leave out the first argument, which is numba's own."""
 
 
 def _address(context: Any, builder: Any, matrix: Any, row: Any, column: Any) -> Any:
@@ -99,7 +102,7 @@ def _address(context: Any, builder: Any, matrix: Any, row: Any, column: Any) -> 
     return builder.bitcast(first, _VECTOR.as_pointer())
 
 
-@intrinsic
+@_instruction
 def _load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, *values), align=4)
@@ -107,7 +110,7 @@ def _load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     return _STRIP(_MATRIX, numba.intp, numba.intp), emit
 
 
-@intrinsic
+@_instruction
 def _store(_: Any, matrix: Any, row: Any, column: Any, strip: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         builder.store(values[3], _address(context, builder, *values[:3]), align=4)
@@ -115,7 +118,7 @@ def _store(_: Any, matrix: Any, row: Any, column: Any, strip: Any) -> Any:
     return numba.void(_MATRIX, numba.intp, numba.intp, _STRIP), emit
 
 
-@intrinsic
+@_instruction
 def _nonzero_bits(_: Any, strip: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         flags = builder.fcmp_unordered("!=", values[0], _VECTOR(None))
@@ -124,7 +127,7 @@ def _nonzero_bits(_: Any, strip: Any) -> Any:
     return numba.uint64(_STRIP), emit
 
 
-@intrinsic
+@_instruction
 def _add_scaled(_: Any, total: Any, factor: Any, strip: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         total, factor, strip = values

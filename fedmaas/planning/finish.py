@@ -14,7 +14,8 @@ from fedmaas.planning.contest import Contest, Paths, gather_paths, links_within
 from fedmaas.planning.highs import Status, Stopped, new_solver, run
 from fedmaas.planning.standing import Relaxation
 
-MAX_VARIABLES = 1_000_000
+MAX_VARIABLES = 500_000
+"""Past this HiGHS needs gigabytes, and the plan is returned with its gap instead."""
 
 
 class Finish(NamedTuple):

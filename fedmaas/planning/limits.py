@@ -12,9 +12,9 @@ class Limits:
     """The clock starts when shortest paths are found not to fit. Either limit may be infinite."""
 
     seconds: float = 60.0
-    """Then the best plan found is returned, whatever its gap."""
+    """For a whole call. Then the best plan found is returned, whatever its gap."""
     patience: float = 5.0
-    """After so many seconds, a plan proven within 0.1% of the best is returned."""
+    """After so many seconds on a batch, a plan proven within 0.1% of the best is returned."""
 
     def __post_init__(self) -> None:
         if not (self.seconds >= 0 and self.patience >= 0):

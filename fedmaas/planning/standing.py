@@ -36,7 +36,9 @@ def relax(contest: Contest, tolls: Floats, limits: Floats) -> Relaxation:
 
 class Standing:
     def __init__(self, contest: Contest, shortest: Paths, limits: Limits, started: float) -> None:
-        self.contest, self._limits, self._started = contest, limits, started
+        self.contest = contest
+        self._deadline = started + limits.seconds
+        self._if_good = min(self._deadline, time.monotonic() + limits.patience)
         self.n = len(contest.origins)
         self.most = self.n
         """No plan serves more."""
@@ -56,8 +58,7 @@ class Standing:
 
     @property
     def deadline(self) -> float:
-        seconds, patience = self._limits.seconds, self._limits.patience
-        return self._started + (min(seconds, patience) if self.gap <= GOOD_GAP else seconds)
+        return self._if_good if self.gap <= GOOD_GAP else self._deadline
 
     @property
     def overdue(self) -> bool:

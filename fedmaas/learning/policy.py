@@ -38,7 +38,8 @@ def encode(states: Floats, curved: bool) -> Floats:
 def activate(logits: Floats, activation: Activation) -> Floats:
     """(n, 3) weights in [0, 1]."""
     if activation == "sigmoid":
-        return 0.5 + 0.5 * np.tanh(0.5 * logits)
+        halves: Floats = 0.5 * np.tanh(0.5 * logits)  # Unlike exp, it cannot overflow.
+        return 0.5 + halves
     columns = np.ascontiguousarray(logits.T)  # numpy is slow along an axis of length 3.
     powers: Floats = np.exp(columns - columns.max(axis=0))
     powers /= powers.sum(axis=0)

@@ -13,7 +13,6 @@ import numba
 import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, models, register_model
 
 from fedmaas.arrays import Floats
@@ -51,7 +50,7 @@ def _multiply(left: Floats, right: Floats, out: Floats) -> None:
             for row in range(len(left)):
                 total, bits = _load(out, row, column), nonzero[row]
                 while bits:
-                    k = trailing_zeros(bits)
+                    k = _lowest_bit(bits)
                     bits &= bits - np.uint64(1)
                     total = _add_scaled(total, factors[row, k], _load(tile, k, 0))
                 _store(out, row, column, total)
@@ -125,6 +124,14 @@ def _nonzero_bits(_: Any, strip: Any) -> Any:
         return builder.bitcast(flags, ir.IntType(STRIP))
 
     return numba.uint64(_STRIP), emit
+
+
+@_instruction
+def _lowest_bit(_: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.true_bit)
+
+    return numba.uint64(numba.uint64), emit
 
 
 @_instruction

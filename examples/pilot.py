@@ -3,7 +3,7 @@
     python examples/pilot.py COORDINATOR AGENT CERTS
 
 CERTS holds the folders `operator` and `app`. Dice stand in for the people, and a round comes each
-second where a real pilot has one every six hours.
+second where a real pilot has one a day.
 """
 
 import random

@@ -95,7 +95,7 @@ class RunSettings(Settings):
 
 PRESETS: Mapping[str, Values] = {
     "private": {},
-    "pilot": {"population": "real", "round_interval": 6 * 3_600},
+    "pilot": {"population": "real", "round_interval": 86_400},
     "paper": {
         "rounds": 2_000 * 100,
         "sampler": "union",

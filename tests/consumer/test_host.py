@@ -92,7 +92,7 @@ def test_the_scheduler_hears_one_time_ids_and_coarse_weights_within_bounds(open_
     host.enrol("someone", PROFILE)
     trips = [host.plan("someone", f"trip {n}", "48", "236") for n in range(80)]
     assert len({request[0] for request in desk.heard}) == 80
-    assert "someone" not in str(desk.heard) and "trip" not in str(desk.heard)
+    assert not any(word in str(desk.heard) for word in ("someone", "trip"))
     weights = np.array([trip.weights for trip in trips])
     assert weights * 10 == pytest.approx((weights * 10).round())
     assert 0.2 < np.abs(weights - [0.4, 0.3, 0.3]).max() <= 0.3 + 1e-9

@@ -5,7 +5,7 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -132,7 +132,7 @@ def _variants(shared: Values, choices: Values, seeds: Sequence[int]) -> dict[str
     if "seed" in choices:
         raise InputError("seed cannot be varied as a setting: give the seeds with --seeds")
     for name, values in {"seeds": seeds, **choices}.items():
-        if isinstance(values, str) or not np.iterable(values) or not len(values):
+        if isinstance(values, str) or not isinstance(values, Sized) or not len(values):
             raise InputError(f"{name} needs a list of at least one value")
     if len(seeds) * math.prod(map(len, choices.values())) > MOST_RUNS:
         raise InputError(f"a comparison has {MOST_RUNS:,} runs at most: use fewer seeds or values")

@@ -88,7 +88,7 @@ def evaluate(
 
 
 def cells(estimates: Mapping[str, Estimate]) -> Row:
-    row = {}
+    row: Row = {}
     for name, estimate in estimates.items():
         row |= {name: estimate.mean, f"{name}_margin": estimate.margin}
     return row

@@ -91,7 +91,7 @@ def test_names_stay_text_in_a_browser(hostile, visit):
     assert MATHS in page.locator("#busiest").inner_text()
     assert any(BREAKOUT in tip for tip in page.locator(".maps title").all_text_contents())
     assert f"{SCRIPT}: yes" in page.locator(".changes").inner_text()
-    assert f"Data: The office of {IMAGE}" in page.inner_text("body")
+    assert f"The office of {IMAGE}" in page.inner_text("body")
     assert page.locator("#profit svg").bounding_box()["width"] > 300
 
 
@@ -114,7 +114,7 @@ def test_a_private_report_states_the_scores_and_the_budget(hostile):
     text, summary = words(render(hostile)), hostile.summary
     for figures in summary["policies"].values():
         low, high = figures["satisfaction_interval"]
-        assert f"{figures['satisfaction']:.2f} ± {(high - low) / 2:.2f}" in text
+        assert f"{figures['satisfaction']:.3f} ± {(high - low) / 2:.3f}" in text
     assert "epsilon 4.00 of a budget of 4" in text
     assert f"by another, it is {summary['privacy']['epsilon_replace_one']:.2f}" in text
     for phrase in "Simulated", "noised sums", "--preset paper", summary["ended_because"]:

@@ -30,7 +30,7 @@ _STYLE: dict[str, Any] = {
     "text.color": SLATE,
     "axes.labelcolor": SLATE,
     "axes.edgecolor": GREY,
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=[BLUE, ORANGE, GREEN, PINK, SLATE, GREY]),
+    "axes.prop_cycle": f"cycler(color={[BLUE, ORANGE, GREEN, PINK, SLATE, GREY]})",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.spines.left": False,

@@ -55,7 +55,7 @@ def traffic(result: Result) -> Traffic:
 
     # Being on board is a place of its own, at the position of the place where one boards.
     spots = np.arange(len(network.places))
-    points = np.zeros((len(spots), 2), np.int64)
+    points: Ints = np.zeros((len(spots), 2), np.int64)
     if city.positions is not None:
         _, first, same = np.unique(city.positions, axis=0, return_index=True, return_inverse=True)
         spots, points = first[same], _project(city.positions)
@@ -94,7 +94,7 @@ def traffic(result: Result) -> Traffic:
     )
 
 
-def _shown(names: tuple[str, ...], use: Floats) -> list[tuple[str, Ints]]:
+def _shown(names: tuple[str, ...], use: Floats | Ints) -> list[tuple[str, Ints]]:
     """The name and providers of each map."""
     order = np.argsort(-use, kind="stable")
     alone = len(order) if len(order) <= MOST_PROVIDERS else MOST_PROVIDERS - 1

@@ -101,11 +101,13 @@ def _delimited(location: str, layout: Layout) -> Source:
         "strict_mode=false, null_padding=true, parallel=false)"
     )
     whole_row = rf"\n([^\n{layout.delimiter}]*[{layout.delimiter}]){{{min(len(cells) - 1, 100)}}}"
+    line = f"concat({', '.join(cells)})"
     rows = f"""(
-        FROM (SELECT row_number() OVER () AS record, *, concat({", ".join(cells)}) AS line FROM {file})
+        FROM (SELECT row_number() OVER () AS record, *, {line} AS line FROM {file})
         WHERE CASE
             WHEN {trimmed("spare")} <> '' THEN {refuse("shifted")}
-            WHEN contains(line, chr(10)) AND regexp_matches(line, '{whole_row}') THEN {refuse("unclosed")}
+            WHEN contains(line, chr(10)) AND regexp_matches(line, '{whole_row}')
+                THEN {refuse("unclosed")}
             WHEN ascii(line) BETWEEN 33 AND 126 THEN true
             ELSE {trimmed("line")} <> ''
         END)"""

@@ -25,6 +25,9 @@ HEADINGS = {
 }
 """The headings that are recognised for each fact. `trips` says how many trips a row stands for."""
 
+TLC_UNKNOWN_ZONES = ("264", "265")
+"""The TLC's ids for an unknown place, and for anywhere outside the city."""
+
 
 def open_trips(
     path: Path | str, named: Mapping[str, str] | None = None

@@ -1,4 +1,4 @@
-"""What the sources do not say. Money is counted in standard fares, so that no currency is built in."""
+"""What the sources do not say. Money is in standard fares, so that no currency is built in."""
 
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, TypeAlias

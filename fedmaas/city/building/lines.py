@@ -86,11 +86,9 @@ def find_lines(timetable: Timetable, place_of: Ints, centres: Floats) -> list[Li
 def _rides(timetable: Timetable, place_of: Ints, from_centre: Floats) -> Iterator[_Ride]:
     for run in timetable.runs:
         inside = np.flatnonzero((place_of[run.stops] >= 0) & (run.boards | run.alights))
-        visits = [
-            list(calls) for _, calls in itertools.groupby(inside, lambda c: place_of[run.stops[c]])
-        ]
+        visits = np.split(inside, np.flatnonzero(np.diff(place_of[run.stops[inside]])) + 1)
         if len(visits) > 1:
-            calls = [min(visit, key=lambda c: from_centre[run.stops[c]]) for visit in visits]
+            calls = [visit[from_centre[run.stops[visit]].argmin()] for visit in visits]
             boards = [run.boards[visit].any() for visit in visits[:-1]]
             alights = [run.alights[visit].any() for visit in visits[1:]]
             places = place_of[run.stops[calls]].tolist()
@@ -109,9 +107,8 @@ def _add(line: Line, ride: _Ride, timetable: Timetable) -> None:
         halt.stops[run.stops[ride.calls[i]]] += count
         halt.boards |= ride.boards[i]
         halt.alights |= ride.alights[i]
-        if ride.boards[i] and (
-            fare := _fare(timetable, ride, i, i) or _fare(timetable, ride, i, i + 1)
-        ):
+        last = min(i + 1, len(ride.places) - 1)
+        if fare := _fare(timetable, ride, i, i) or _fare(timetable, ride, last - 1, last):
             halt.fare = min(fare, halt.fare or fare)
         # Fares by zone become a sum: each hop adds what it adds to a ride from the first stop.
         so_far = _fare(timetable, ride, 0, i) or _fare(timetable, ride, 0, 1)

@@ -17,7 +17,7 @@ _SUBWAY_FARE = 2.75
 _PROVIDERS = ("provider 1", "provider 2", "provider 3")
 _SEATS = 3
 _CREDITS = (
-    "Zones and trips: NYC Taxi & Limousine Commission, taxi zones and a sample of 2019 yellow taxis",
+    "Zones and trips: NYC Taxi & Limousine Commission, a sample of yellow-taxi trips of 2019",
     SURVEY_CREDIT,
 )
 _FEED_CREDITS = (

@@ -34,9 +34,7 @@ def places_from_stations(
     leaders, group = served[merged[0]], merged[1]
     if len(leaders) < 2:
         raise InputError("all the stops make one place: lower stations.merge_metres")
-    note(
-        f"made {len(leaders):,} places of {len(served):,} stations, merging those within {metres:.0f} m"
-    )
+    note(f"made {len(leaders):,} places of {len(served):,} stations, merged within {metres:.0f} m")
 
     place_of = np.full(len(ids), -1)
     place_of[served] = group

@@ -12,7 +12,7 @@ from fedmaas.city.building.assumptions import Assumptions, Note, Trips
 from fedmaas.city.building.places import MAX_PLACES, Places, nearest_neighbours
 from fedmaas.errors import InputError
 from fedmaas.tables import Column, Number, Text, Time
-from fedmaas.tables.trips import HEADINGS, open_trips
+from fedmaas.tables.trips import HEADINGS, TLC_UNKNOWN_ZONES, open_trips
 
 MAX_PAIRS = 2_000_000
 _LONGEST_MINUTES = 240
@@ -85,7 +85,10 @@ def read_trips(path: Path, options: Trips) -> TripFile:
         )
     if not len(origins):
         raise InputError(f"{path} has a header but no trips: export it again")
-    return TripFile(path.name, list(origins), list(destinations), np.column_stack(sums))
+    # As a place, "unknown" would be a short cut between all the others.
+    unknown = TLC_UNKNOWN_ZONES if table.find("PULocationID") else ()
+    ends = (["" if _bare(i) in unknown else i for i in ids] for ids in (origins, destinations))
+    return TripFile(path.name, next(ends), next(ends), np.column_stack(sums))
 
 
 def _column(fact: str, heading: str, day_first: bool | None) -> Column:
@@ -127,7 +130,7 @@ def total_by_pair(files: Sequence[TripFile], index: Mapping[str, int], note: Not
         if not kept.any():
             raise InputError(
                 f"no trip in {file.name} joins two places of the city: it has ids such as "
-                f"{file.origins[-1]!r}, and the city has {next(iter(index), 'none')!r}"
+                f"{max(file.origins)!r}, and the city has {next(iter(index), 'none')!r}"
             )
         ends.append(pairs[kept])
         sums.append(file.sums[kept])

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from fractions import Fraction
 
 from fedmaas.errors import InputError
-from fedmaas.privacy.terms import MAX_NORM_BOUND
+from fedmaas.privacy.terms import MAX_NORM_BOUND, check_size
 from fedmaas.v1.rounds_pb2 import Block
 
 TAIL = 12
@@ -39,6 +39,7 @@ def calibrate(
         if share := Fraction(shares.get(block.name, 0)) / whole:
             variance = Fraction(0) if rho is None else 1 / (2 * share * Fraction(rho))
             _fit(block, variance, max_cohort, keepers)
+    check_size(blocks)
     return blocks
 
 

@@ -1,7 +1,7 @@
 """What makes a round's terms well formed, and the digest that seals are bound to."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from fedmaas.errors import InputError
 from fedmaas.v1.rounds_pb2 import Block, RoundTerms
@@ -11,6 +11,7 @@ MAX_BLOCKS = 64
 MAX_KEEPERS = 8
 MAX_LENGTH = 2**22
 MAX_NAME = 128
+MAX_NOISED_VALUES = 2**20
 MAX_NORM_BOUND = 2**24
 """A float32 has no finer steps, and the squares of a block add up exactly in 64 bits."""
 
@@ -35,6 +36,17 @@ def check_form(terms: RoundTerms) -> None:
     """Raise `InputError` unless these can be the terms of a masked round."""
     if rule := _broken_rule(terms):
         raise InputError(f"the terms of a masked round must have {rule}")
+    check_size(terms.blocks)
+
+
+def check_size(blocks: Sequence[Block]) -> None:
+    """Raise `InputError` if no keeper would answer, so that nobody pays for such a round."""
+    noised = vector_length(block for block in blocks if block.noise_scale)
+    if (length := vector_length(blocks)) > MAX_LENGTH or noised > MAX_NOISED_VALUES:
+        raise InputError(
+            f"a masked round has up to {MAX_LENGTH:,} values, {MAX_NOISED_VALUES:,} of them with"
+            f" noise, not {length:,} and {noised:,}: choose a smaller model"
+        )
 
 
 def _broken_rule(terms: RoundTerms) -> str | None:
@@ -45,8 +57,8 @@ def _broken_rule(terms: RoundTerms) -> str | None:
     blocks, keepers = terms.blocks[: MAX_BLOCKS + 1], terms.keepers[: MAX_KEEPERS + 1]
     if not 1 <= len({block.name for block in blocks}) == len(blocks) <= MAX_BLOCKS:
         return f"1 to {MAX_BLOCKS} blocks with different names"
-    if not 1 <= vector_length(blocks) <= MAX_LENGTH:
-        return f"1 to {MAX_LENGTH:,} values"
+    if not vector_length(blocks):
+        return "at least one value"
     if max(block.norm_bound for block in blocks) > MAX_NORM_BOUND:
         return f"norm bounds up to {MAX_NORM_BOUND:,}"
     if not 1 <= len(set(keepers)) == len(keepers) <= MAX_KEEPERS:

@@ -15,7 +15,6 @@ from fedmaas_keeper.supply import NoiseSupply
 FILE_NAME = "keeper.sqlite"
 MIN_COHORT = 2  # A forecasting run may have only two nodes.
 MAX_SEALS = 100_000
-MAX_NOISED_VALUES = 2**20
 MAX_MASK_VALUES = 2**33  # seals times the vector's length
 
 # The key is a row of the log's own file, so the log cannot be lost while the key lives on. Rounds
@@ -34,6 +33,8 @@ class Keeper:
     def __init__(self, folder: Path | None, min_cohort: int = MIN_COHORT) -> None:
         self._min_cohort = min_cohort
         self._log = Database(folder / FILE_NAME if folder else MEMORY, "keeper's log", _SCHEMA)
+        # Otherwise the key would be in the file, and the answers only in the write-ahead log.
+        self._log.query("PRAGMA wal_autocheckpoint = 1")
         with self._log.transaction() as sql:
             sql.execute(
                 "INSERT INTO identity SELECT ? WHERE NOT EXISTS (SELECT * FROM identity)",
@@ -84,10 +85,6 @@ class Keeper:
             raise InputError(
                 f"a keeper sums up to {MAX_SEALS:,} masks with {MAX_MASK_VALUES:,} values in all:"
                 " choose a smaller cohort or model"
-            )
-        if sum(block.length for block in terms.blocks if block.noise_scale) > MAX_NOISED_VALUES:
-            raise InputError(
-                f"a keeper noises up to {MAX_NOISED_VALUES:,} values: choose a smaller model"
             )
 
     def _answer(self, request: UnmaskRequest) -> UnmaskResponse:

@@ -1,4 +1,5 @@
 import secrets
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -140,6 +141,17 @@ def test_losing_the_log_retires_the_key(keeper, tmp_path):
     (tmp_path / FILE_NAME).unlink()
     with closing(Keeper(tmp_path)) as reborn, pytest.raises(InputError, match="do not name this"):
         reborn.unmask(request)
+
+
+def test_the_file_that_holds_the_key_holds_the_answers_without_a_clean_stop(tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    Keeper(old).close()  # as `fedmaas keeper-key` does
+    with closing(Keeper(old)) as keeper:
+        request = request_to(keeper)
+        answer = keeper.unmask(request)
+        shutil.copytree(old, new, ignore=shutil.ignore_patterns("*-wal", "*-shm"))
+    with closing(Keeper(new)) as moved:
+        assert moved.unmask(request) == answer
 
 
 def test_noise_drawn_ahead_is_used_once_and_only_at_its_own_scale(keeper):

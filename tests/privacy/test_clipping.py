@@ -105,3 +105,10 @@ def test_settings_that_could_overflow_are_refused(rho, cohort):
 def test_meaningless_shares_are_refused(shares):
     with pytest.raises(InputError, match="share"):
         calibrate(LENGTHS, shares, 0.01, 10, 1)
+
+
+@pytest.mark.parametrize(("length", "rho"), [(2**20 + 1, 0.01), (2**22 + 1, None)])
+def test_a_model_that_no_keeper_would_unmask_is_refused_at_the_start(length, rho):
+    calibrate({"critic": length - 1}, {"critic": 1}, rho, 10, 1)
+    with pytest.raises(InputError, match="smaller model"):
+        calibrate({"critic": length}, {"critic": 1}, rho, 10, 1)

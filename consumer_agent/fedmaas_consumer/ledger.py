@@ -14,6 +14,7 @@ from pydantic import Field
 from fedmaas.arrays import Bools
 from fedmaas.privacy.accounting import epsilon_for, has_room, rho_for, round_rho
 from fedmaas.privacy.outbox import OUTBOX_SCHEMA, Outbox
+from fedmaas.privacy.terms import vector_length
 from fedmaas.privacy.trust import Trust
 from fedmaas.rounds.messages import Refusal, Upload
 from fedmaas.storage import Database
@@ -54,17 +55,31 @@ class Limits(Trust):
     """The fewest consumers to be summed with."""
     renewal_days: float | None = Field(default=None, gt=0)
     """Refill a budget this long after its first charge. By default a budget is for life."""
+    max_values: int = Field(default=4096, ge=1)
+    """The longest upload for real consumers. A large model's running time tells of its inputs."""
+    max_rounds: int = Field(default=1000, ge=1)
+    """No round costs a real consumer less than their budget over this, so none can be free."""
 
     def check(self, terms: RoundTerms, *, simulated: bool) -> float:
         """The rho to charge each contributor. Raises `Refusal` for terms beyond these limits."""
         if simulated and not terms.keepers:
             return 0.0
         self.check_masking(terms)
-        if math.isfinite(cost := round_rho(terms)):
-            return cost
+        cost = round_rho(terms)
         if simulated:
-            return 0.0
-        raise Refusal(REFUSAL_REASON_TERMS, "real consumers take part only in rounds with noise")
+            return cost if math.isfinite(cost) else 0.0
+        if not math.isfinite(cost):
+            raise Refusal(
+                REFUSAL_REASON_TERMS, "real consumers take part only in rounds with noise"
+            )
+        # Noise hides what an upload holds, but not how long it took. These two limit that.
+        if (length := vector_length(terms.blocks)) > self.max_values:
+            raise Refusal(
+                REFUSAL_REASON_TERMS,
+                f"an upload may have {self.max_values:,} values, not {length:,}:"
+                " choose a smaller model, or have the agent's owner raise limits.max_values",
+            )
+        return max(cost, rho_for(self.epsilon, self.delta) / self.max_rounds)
 
 
 @dataclass(frozen=True)
@@ -96,6 +111,8 @@ class Ledger:
         self._clock = clock
         self._period = limits.renewal_days * _DAY if limits.renewal_days else math.inf
         self._database = Database(path, "privacy ledger", _SCHEMA + OUTBOX_SCHEMA)
+        # Charges that stayed in the write-ahead log would be lost if the file were moved alone.
+        self._database.query("PRAGMA wal_autocheckpoint = 1")
         self._outbox = Outbox(self._database)
         self._latest: tuple[bytes | None, float] = None, math.inf  # terms that passed, and cost
 

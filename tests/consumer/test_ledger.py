@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -112,6 +113,8 @@ UNACCEPTABLE = {
     "no blocks": (terms(blocks=[]), INVALID),
     "huge bound": (terms(norm_bound=2**31, noise_scale=2**32 - 1), INVALID),
     "huge vector": (terms(length=2**31), INVALID),
+    "more noise than a keeper draws": (terms(length=2**20 + 1), INVALID),
+    "a model slow enough to time": (terms(length=4097), TERMS),
     "no run": (terms(run_id=""), INVALID),
     "round 0": (terms(0), INVALID),
     "huge round": (terms(2**64 - 1), INVALID),
@@ -148,6 +151,26 @@ def test_simulated_consumers_may_go_without_noise_but_keep_the_other_limits():
     take_part(ledger, terms(1, noise_scale=0), "ada")
     assert reason(take_part, ledger, terms(2, noise_scale=1), "ada") == SPENT
     assert reason(ledger.recall, terms(2, keepers=[OTHER])) == TERMS
+
+
+def test_the_owner_may_allow_a_larger_model_and_simulated_consumers_take_any():
+    large = terms(length=5000)
+    assert LIMITS.model_copy(update={"max_values": 5000}).check(large, simulated=False) == COST
+    assert LIMITS.check(large, simulated=True) == COST
+
+
+@pytest.mark.parametrize("free", [{"norm_bound": 0}, {"norm_bound": 1, "noise_scale": 2**32 - 1}])
+def test_rounds_that_tell_nothing_still_run_out(free):
+    ledger = Ledger(":memory:", LIMITS.model_copy(update={"max_rounds": 5}))
+    for number in range(1, 6):
+        take_part(ledger, terms(number, **free), "ada")
+    assert reason(take_part, ledger, terms(6, **free), "ada") == SPENT
+
+
+def test_the_file_alone_holds_every_charge_without_a_clean_stop(ledger, path):
+    take_part(ledger, terms(), "ada")
+    with closing(Ledger(shutil.copy(path, path.with_stem("moved")), LIMITS)) as moved:
+        assert moved.balance("ada") == ledger.balance("ada")
 
 
 def test_every_contributor_is_charged_and_only_once(ledger):

@@ -128,6 +128,16 @@ def test_a_policys_weights_are_counted_in_place_of_tastes(world):
         personal_weights(world, 50, 0, indifferent(("age", "satisfaction")))
 
 
+@pytest.mark.parametrize(
+    ("columns", "read", "broken"),
+    [(8, 0, False), (8, 0.02, True), (2, 0.2, False), (2, 0.5, True)],
+)
+def test_one_profile_read_fails_the_audit_unless_luck_can_explain_it(columns, read, broken):
+    found = {"epsilon": 4, "epsilon_lower_bound": 2.7, "without_upload": 0}
+    fault = findings.verdict(found | {"columns": columns, "profiles_recovered": read})
+    assert bool(fault) == broken
+
+
 def test_the_command_shows_a_table_and_fails_on_a_broken_build(monkeypatch):
     no_noise(monkeypatch)
     monkeypatch.setattr(findings, "_COHORTS", 1)

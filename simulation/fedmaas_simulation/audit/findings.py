@@ -18,7 +18,8 @@ from fedmaas_simulation.settings import simulation_settings
 
 _COHORTS = 10
 _WIDE_COHORTS = 5  # Exact noise for the paper's critic takes over a second a round.
-_LUCK = 0.3  # In a city with few profile columns, guesses from noise hit by chance.
+_LUCK = 0.3  # With few profile columns, guesses from noise hit by chance.
+_BEYOND_LUCK = 6  # With so many, the chance of any hit in a whole audit is below 1 in 10,000.
 _STAGE = "auditing"
 
 # Each consumer lives through an episode in turn, and is sampled from the next round on.
@@ -75,7 +76,8 @@ def verdict(private: Mapping[str, Any]) -> str | None:
     """Why the findings for `private` show a broken guarantee, if they do."""
     if (bound := private["epsilon_lower_bound"]) > private["epsilon"]:
         return f"epsilon is at least {bound:.2f}, not {private['epsilon']:.2f}"
-    if private["profiles_recovered"] > private["without_upload"] + _LUCK:
+    luck = _LUCK if private["columns"] < _BEYOND_LUCK else 0
+    if private["profiles_recovered"] > private["without_upload"] + luck:
         return f"{private['profiles_recovered']:.0%} of profiles can be read"
     return None
 

@@ -32,6 +32,7 @@ TOLERANCE = 0.01
 @dataclass(frozen=True)
 class Reading:
     consumers: int
+    columns: int  # of a profile
     profiles_recovered: float  # a share of them
     without_upload: float  # the share that the same method finds in as much pure noise
 
@@ -51,6 +52,7 @@ def read_profiles(
     world: World, values: Mapping[str, Any], seeds: Iterable[int], keeper: Keeper
 ) -> Reading:
     """Run `values` on a cohort for each seed, and try every upload and every sum."""
+    columns = len(world.columns) - 1
     read, guessed = [], []
     for seed in seeds:
         cohort = {"consumers": COHORT, "agents": COHORT, "privacy.min_cohort": COHORT}
@@ -60,12 +62,11 @@ def read_profiles(
             rounds = capture(settings, hosts, keeper)
         vectors = [v for seen in rounds for v in (*seen.uploads, seen.total) if v is not None]
         learner = DDPG(settings.learning, len(world.columns), settings.rounds)
-        columns = len(world.columns) - 1
         units = np.concatenate([_first_layers(learner, vector, columns) for vector in vectors])
         noise = np.random.default_rng(seed).standard_normal(units.shape)
         read += [_is_among(host.profile, units) for host in hosts]
         guessed += [_is_among(host.profile, noise) for host in hosts]
-    return Reading(len(read), float(np.mean(read)), float(np.mean(guessed)))
+    return Reading(len(read), columns, float(np.mean(read)), float(np.mean(guessed)))
 
 
 def _first_layers(learner: DDPG, vector: NDArray[Any], columns: int) -> Floats:

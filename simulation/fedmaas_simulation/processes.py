@@ -1,7 +1,6 @@
 """Training with each role a process on loopback, speaking gRPC under an authority of its own."""
 
 import threading
-import uuid
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -9,21 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from fedmaas.client import Client
-from fedmaas.errors import FedmaasError
-from fedmaas.files import replace_file
-from fedmaas.learning.policy import Policy
 from fedmaas.rpc.certificates import Authority
 from fedmaas.rpc.roles import Role
-from fedmaas.v1.coordinator_pb2 import RUN_STATE_FAILED, Run
-from fedmaas.v1.rounds_pb2 import RoundReport
 from fedmaas_keeper.keeper import Keeper
 from fedmaas_simulation.embedded import agent_limits
+from fedmaas_simulation.remote import Watch, request_id
 from fedmaas_simulation.settings import SimulationSettings
 from fedmaas_simulation.supervisor import Supervisor
 from fedmaas_simulation.trained import Trained
 
 PROVIDERS = ("yellow", "green", "citibike")
-_CHECK_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -47,29 +41,21 @@ class Processes:
             operator = deployment.authority.issue(folder / "certs" / "operator", Role.OPERATOR)
             with Client(address, operator) as client:
                 run = client.start_run(settings.run.model_dump(), request_id=deployment.id)
-                watches = [_Watch(client, run, progress)]
+                watches = [Watch(client, run, progress)]
                 if self.forecasters:
                     run = client.start_run(
                         {"nodes": len(PROVIDERS)}, "forecast", f"{deployment.id}-forecast"
                     )
-                    watches.append(_Watch(client, run, lambda _: None))
-                for watch in watches:
-                    while not watch.ended():
-                        supervisor.check()
-                        if stop.is_set():
-                            return None
-                policy = Policy.from_bytes(client.result(watches[0].run.id))
-                return Trained(policy, watches[0].reports, watches[0].run.reason)
+                    watches.append(Watch(client, run, lambda _: None))
+                ended = all(watch.wait(stop, supervisor.check) for watch in watches)
+                return watches[0].trained() if ended else None
 
 
 class _Deployment:
     def __init__(self, supervisor: Supervisor, state: Path, certs: Path) -> None:
         self._supervisor, self._state, self._certs = supervisor, state, certs
         self.authority = Authority.create(state / "authority")
-        if not (mark := state / "id").exists():
-            replace_file(mark, uuid.uuid4().hex.encode())
-        self.id = mark.read_text()
-        """Starts the run, so that starting it again resumes it."""
+        self.id = request_id(state)
 
     def start(self, settings: SimulationSettings, store: str, providers: tuple[str, ...]) -> str:
         """Start each role once those that it calls have an address. Gives the coordinator's."""
@@ -146,35 +132,3 @@ class _Deployment:
             }
         )
         return {name: endpoint.address for name, endpoint in started.items()}
-
-
-class _Watch:
-    """Follows a run on a thread, which is simply left behind if the run is interrupted."""
-
-    def __init__(self, client: Client, run: Run, progress: Callable[[int], None]) -> None:
-        self.run = run
-        self.reports: list[RoundReport] = []
-        self._error: Exception | None = None
-        self._thread = threading.Thread(target=self._follow, args=(client, progress), daemon=True)
-        self._thread.start()
-
-    def ended(self) -> bool:
-        """Waits a moment for the end. Raises if the run failed or left no result."""
-        self._thread.join(_CHECK_SECONDS)
-        if self._thread.is_alive():
-            return False
-        if self._error:
-            raise self._error
-        if self.run.state == RUN_STATE_FAILED or not self.run.has_result:
-            raise FedmaasError(f"the run gave no result: {self.run.reason}")
-        return True
-
-    def _follow(self, client: Client, progress: Callable[[int], None]) -> None:
-        try:
-            for update in client.watch_run(self.run.id):
-                self.run = update.run
-                self.reports += update.reports
-                if self.reports:
-                    progress(self.reports[-1].model_version)
-        except Exception as error:
-            self._error = error

@@ -1,0 +1,35 @@
+"""Scores for Prometheus, in the units of the coordinator's `fedmaas_training_figure`."""
+
+from collections.abc import Mapping
+
+from prometheus_client import Gauge, start_http_server
+
+from fedmaas.population.episode import EPISODE_CONSUMERS, EPISODE_STEPS
+from fedmaas.population.world import World
+from fedmaas.rpc.addresses import split_address
+from fedmaas_simulation.experiment import baselines, make_world
+from fedmaas_simulation.scoring import Score, Trial
+from fedmaas_simulation.settings import SimulationSettings
+
+_FIGURES = Gauge(
+    "fedmaas_scored_figure",
+    "Profit, satisfaction and regret on fresh simulated consumers.",
+    ["policy", "figure"],
+)
+
+
+def serve_baselines(address: str, settings: SimulationSettings) -> None:
+    """Serve metrics for as long as the process lives, and return once the baselines are in them."""
+    host, port = split_address(address)
+    start_http_server(port, host.strip("[]"))
+    world = make_world(settings.city, settings.seed)
+    trial = Trial(world, settings.scoring_episodes, settings.seed)
+    policies = baselines(trial, settings.regret_weight)
+    show_scores({name: trial.score(policy) for name, policy in policies.items()}, world)
+
+
+def show_scores(scores: Mapping[str, Score], world: World) -> None:
+    units = {"profit": world.money * EPISODE_CONSUMERS * EPISODE_STEPS}
+    for policy, score in scores.items():
+        for figure, estimate in score.figures().items():
+            _FIGURES.labels(policy, figure).set(estimate.mean / units.get(figure, 1))

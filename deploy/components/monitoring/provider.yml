@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: fedmaas
+    type: file
+    options: {path: /dashboards}

@@ -1,0 +1,25 @@
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources: [simulation.yaml, forecaster.yaml]
+components: [../../base/service]
+configMapGenerator:
+  - name: world
+    literals:
+      - FEDMAAS_CITY=manhattan
+      - FEDMAAS_SEED=0
+      - FEDMAAS_SIMULATE=1600 # consumers on each agent
+  - name: runs
+    files: [policy.toml, forecast.toml]
+  - name: providers
+    files: [forecaster-0.toml, forecaster-1.toml, forecaster-2.toml]
+patches:
+  - target: {kind: Deployment|StatefulSet, name: agent|scheduler|simulation}
+    patch: |
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: any}
+      spec:
+        template:
+          spec:
+            containers:
+              - {name: fedmaas, envFrom: [{configMapRef: {name: world}}]}

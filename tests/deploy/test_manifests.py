@@ -1,0 +1,180 @@
+"""What the manifests promise, read from what kustomize renders."""
+
+import importlib
+import re
+import tomllib
+from collections import defaultdict
+from functools import cache
+
+import pytest
+import yaml
+
+from fedmaas.forecasting.settings import ForecastSettings
+from fedmaas.rpc import flags
+from fedmaas.settings import build
+from fedmaas_cli.commands.serve import ROLES
+from fedmaas_coordinator.policy_training import PolicyTraining
+from fedmaas_simulation.cluster.credentials import CERTIFICATES
+from fedmaas_simulation.settings import simulation_settings
+from tests.deploy.sources import DEPLOY, IMAGE, OVERLAYS, ROOT, SIMULATIONS, render
+
+NAME = "app.kubernetes.io/name"
+GIVEN = {"url": "redis://redis:6379/0", "public-keys": "ab" * 32, "addresses": "keeper:7402"}
+
+
+@pytest.fixture(scope="module")
+def rendered(program):
+    return cache(lambda overlay=".": render(program("kubectl"), DEPLOY / overlay))
+
+
+def pods(objects):
+    return {
+        name: each["spec"]["template"]["spec"]
+        for (kind, name), each in objects.items()
+        if kind in ("Deployment", "StatefulSet", "Job")
+    }
+
+
+def config_map(objects, reference):
+    return objects["ConfigMap", reference["name"].rsplit("-", 1)[0]]["data"]
+
+
+def role_config(objects, name):
+    """The settings that the workload's first pod would come up with."""
+    [container] = pods(objects)[name]["containers"]
+    environment = {}
+    for source in container.get("envFrom", []):
+        environment |= config_map(objects, source["configMapRef"])
+    for variable in container["env"]:
+        [source] = variable.get("valueFrom", {"": {}}).values()
+        given = GIVEN[source["key"]] if "key" in source else f"{name}-0"
+        environment[variable["name"]] = variable.get("value", given)
+    _, role, *arguments = container["args"]
+    model = importlib.import_module(f"{ROLES[role][0]}.service").Config
+    values = flags.read_environment(model, environment) | flags.read_flags(model, arguments)
+    if file := values.pop("config", None):
+        file = file.replace("/settings/$(POD)", environment["POD"])
+        values |= tomllib.loads(objects["ConfigMap", "providers"]["data"][file])
+    return build(model, values)
+
+
+@pytest.mark.parametrize("overlay", OVERLAYS)
+def test_each_role_takes_its_settings_and_listens_where_its_service_points(rendered, overlay):
+    objects = rendered(overlay)
+    roles = pods(objects).keys() & {"coordinator", "scheduler", "keeper", "agent", "forecaster"}
+    assert roles
+    for name in roles:
+        config, [port] = role_config(objects, name), objects["Service", name]["spec"]["ports"]
+        assert (config.listen, config.metrics) == (f"0.0.0.0:{port['port']}", "0.0.0.0:9400")
+
+
+@pytest.mark.parametrize("overlay", SIMULATIONS)
+def test_a_simulation_describes_the_pods_that_it_runs_on(rendered, overlay):
+    objects = rendered(overlay)
+    files, agent = objects["ConfigMap", "runs"]["data"], role_config(objects, "agent")
+    run = simulation_settings(tomllib.loads(files["policy.toml"]))
+    PolicyTraining(run.run).check_fits(run.largest_cohort)
+    assert run.blocks == [agent.simulate] * objects["StatefulSet", "agent"]["spec"]["replicas"]
+    assert run.privacy.epsilon <= agent.limits.epsilon
+    nodes = build(ForecastSettings, tomllib.loads(files["forecast.toml"])).nodes
+    assert nodes == objects["StatefulSet", "forecaster"]["spec"]["replicas"]
+
+
+def test_a_pilot_simulates_nobody_and_starts_no_run(rendered):
+    objects = rendered("overlays/pilot")
+    assert not role_config(objects, "agent").simulate
+    assert not pods(objects).keys() & {"simulation", "forecaster"}
+
+
+def test_every_container_is_bounded_and_probed(rendered):
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert IMAGE.endswith(f":{version}")
+    for name, pod in pods(rendered()).items():
+        assert pod["serviceAccountName"] == name
+        assert name == "secrets" or {"readinessProbe", "livenessProbe"} <= {*pod["containers"][0]}
+        for container in pod["containers"] + pod.get("initContainers", []):
+            assert container["securityContext"]["readOnlyRootFilesystem"]
+            assert container["image"] == IMAGE or re.search(
+                r":v?\d+\.\d+\.\d+$", container["image"]
+            )
+            for bound in ("requests", "limits"):
+                assert container["resources"][bound].keys() == {"cpu", "memory"}
+
+
+def test_each_pod_gets_only_its_own_secrets(rendered):
+    assert not any(kind == "Secret" for kind, _ in rendered())
+    used = {
+        name: set(re.findall(r"(?:secretName|secretKeyRef:\s+key: \w+\s+name): (\S+)", text))
+        for name, pod in pods(rendered()).items()
+        if "secretName" in (text := yaml.safe_dump(pod)) or "secretKeyRef" in text
+    }
+    assert used == {
+        "agent": {"agent-tls", "any-agent-tls"},
+        "coordinator": {"coordinator-tls", "store"},
+        "forecaster": {"forecaster-tls"},
+        "grafana": {"grafana"},
+        "keeper": {"keeper-tls"},
+        "redis": {"store"},
+        "scheduler": {"scheduler-tls", "store"},
+        "simulation": {"operator-tls"},
+    }
+    assert set().union(*used.values()) <= {*CERTIFICATES, "store", "grafana"}
+    with_token = [
+        n for n, p in pods(rendered()).items() if p.get("automountServiceAccountToken", 1)
+    ]
+    assert sorted(with_token) == ["prometheus", "secrets"]
+
+
+def test_no_pod_can_name_the_volume_of_another(rendered):
+    for pod in pods(rendered()).values():
+        assert not any("persistentVolumeClaim" in volume for volume in pod["volumes"])
+    for name in ("keeper", "agent", "forecaster", "redis", "simulation", "prometheus"):
+        [claim] = rendered()["StatefulSet", name]["spec"]["volumeClaimTemplates"]
+        mounts = pods(rendered())[name]["containers"][0]["volumeMounts"]
+        assert {"name": claim["metadata"]["name"], "mountPath": "/data"} in mounts
+
+
+def test_the_network_policies_let_through_only_the_calls_between_roles(rendered):
+    policies = [each["spec"] for (kind, _), each in rendered().items() if kind == "NetworkPolicy"]
+    ports = {
+        name: {
+            port["containerPort"] for each in pod["containers"] for port in each.get("ports", [])
+        }
+        for name, pod in pods(rendered()).items()
+    }
+    outside = ["fedmaas/operator", "fedmaas/app", "fedmaas/monitoring", "any other namespace"]
+
+    def selects(peer, who):
+        if who in outside:
+            return who in peer.get("namespaceSelector", {}).get("matchLabels", {})
+        labels = peer.get("podSelector", {"matchLabels": None}).get("matchLabels", {})
+        return labels in ({}, {NAME: who})
+
+    def lets(own, direction, side, other, port):
+        applying = [p for p in policies if selects(p, own) and direction in p["policyTypes"]]
+        return not applying or any(
+            port in [each["port"] for each in rule["ports"]]
+            and (side not in rule or any(selects(peer, other) for peer in rule[side]))
+            for policy in applying
+            for rule in policy.get(direction.lower(), [])
+        )
+
+    calls = defaultdict(set)
+    for server, port in ((name, port) for name in ports for port in ports[name]):
+        calls["metrics" if port == 9400 else server] |= {
+            client
+            for client in [*ports, *outside]
+            if lets(server, "Ingress", "from", client, port)
+            and (client in outside or lets(client, "Egress", "to", server, port))
+        }
+    assert calls == {
+        "coordinator": {"agent", "forecaster", "simulation", "fedmaas/operator"},
+        "scheduler": {"agent", "fedmaas/operator"},
+        "keeper": {"coordinator"},
+        "agent": {"fedmaas/app"},
+        "forecaster": {"fedmaas/operator", "fedmaas/app"},
+        "redis": {"coordinator", "scheduler"},
+        "prometheus": {"grafana"},
+        "grafana": {"prometheus"},
+        "metrics": {"prometheus", "fedmaas/monitoring"},
+    }

@@ -59,8 +59,8 @@ def own_bounds(backward: Graph, origins: Ints, destinations: Ints, weights: Floa
     totals = weights[first].sum(axis=1, keepdims=True)
     shares = np.vstack([np.zeros(3), weights[first] / np.where(totals > 0, totals, 1)])
     # An unknown place is refused later. The first search, of no length, gives the row of zeros.
-    ends = (np.append(0, end[first].clip(0, places - 1)) for end in (destinations, origins))
-    return Bounds(_costs_to(backward, *ends, shares), 0)
+    to, until = (np.append(0, end[first].clip(0, places - 1)) for end in (destinations, origins))
+    return Bounds(_costs_to(backward, to, until, shares), 0)
 
 
 def bounds_for(bounds: Bounds, requests: Ints) -> Bounds:

@@ -15,6 +15,7 @@ from fedmaas.planning.search import (
     Tree,
     append_path,
     link_cost,
+    new_paths,
     new_tree,
     search,
     triple,
@@ -83,7 +84,7 @@ def price(contest: Contest, tolls: Floats, limits: Floats) -> tuple[Floats, Path
     """Each request's least cost with tolls, capped at its limit, and the paths below the limit."""
     graph, back, n = contest.graph, contest.backward, len(limits)
     tree, home, least = new_tree(graph), new_tree(back), np.empty(n)
-    offsets, links = np.zeros(n + 1, np.int64), np.empty(n, np.int64)
+    offsets, links = new_paths(n)
     for k in range(n):
         origin, destination, used = contest.origins[k], contest.destinations[k], offsets[k]
         weights = triple(contest.weights, k)
@@ -108,7 +109,7 @@ def take_turns(
     graph, back, n = contest.graph, contest.backward, len(contest.origins)
     tree, home = new_tree(graph), new_tree(back)
     free, asked = contest.capacity.copy(), np.empty(len(tolls))
-    offsets, links = np.zeros(n + 1, np.int64), np.empty(4 * n, np.int64)
+    offsets, links = new_paths(n)
 
     def take(link: int, seats: int) -> None:
         free[link] -= seats
@@ -142,7 +143,7 @@ def links_within(contest: Contest, tolls: Floats, limits: Floats, most: int) -> 
     It stops at `most` links in all.
     """
     graph, back, n = contest.graph, contest.backward, len(limits)
-    there, home, everywhere = new_tree(graph), new_tree(back), np.int64(EVERYWHERE)
+    there, home, everywhere = new_tree(graph), new_tree(back), int(EVERYWHERE)
     offsets, links, used = np.zeros(n + 1, np.int64), np.empty(most, np.int64), 0
     from_origin = there.cost.reshape(1, -1), (0, 0, 0), (0.5, 0.25, 0.25)
     blind = unforeseen(tolls, there)

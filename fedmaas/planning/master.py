@@ -10,6 +10,7 @@ but starts the dual simplex method at those tolls.
 
 import highspy
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from fedmaas.arrays import Floats, Ints
 from fedmaas.planning.contest import Contest, Paths, gather_paths
@@ -26,7 +27,7 @@ class Master:
         self._n = n = len(contest.origins)
         self._known: set[int] = set()
         self._tags = np.random.default_rng(0).integers(2**63, size=len(contest.capacity))
-        # An entry for each link of each path.
+        # Entries, one for each link of each path.
         self._column = self._owner = self._link = none = np.zeros(0, np.int64)
         self._row_of = np.full(len(contest.capacity), -1)
         self._costs: list[Floats] = []
@@ -137,18 +138,19 @@ class Master:
             rows = np.searchsorted(links, self._link[entries])
             self._add_rows(seats - np.inf, seats, rows, self._column[entries])
 
-    def _add_rows(self, least: Floats, most: Floats, rows: Ints, columns: Ints) -> None:
-        self._lp.addRows(len(least), least, most, *_ones(len(least), rows, columns))
+    def _add_rows(self, least: ArrayLike, most: ArrayLike, rows: Ints, columns: Ints) -> None:
+        lower, upper = np.asarray(least, np.float64), np.asarray(most, np.float64)
+        self._lp.addRows(len(lower), lower, upper, *_ones(len(lower), rows, columns))
 
-    def _add_columns(self, costs: Floats, columns: Ints, rows: Ints) -> None:
-        self._costs.append(costs)
-        least = np.zeros(len(costs))
-        self._lp.addCols(
-            len(costs), costs, least, least + np.inf, *_ones(len(costs), columns, rows)
-        )
+    def _add_columns(self, costs: ArrayLike, columns: Ints, rows: Ints) -> None:
+        self._costs.append(added := np.asarray(costs, np.float64))
+        n, zeros = len(added), np.zeros(len(added))
+        self._lp.addCols(n, added, zeros, zeros + np.inf, *_ones(n, columns, rows))
 
 
-def _ones(vectors: int, major: Ints, minor: Ints) -> tuple[int, Ints, Ints, Floats]:
+def _ones(
+    vectors: int, major: Ints, minor: Ints
+) -> tuple[int, NDArray[np.int32], NDArray[np.int32], NDArray[np.float64]]:
     """A matrix of ones at the given coordinates, compressed as HiGHS takes it."""
     starts, indices = gather_paths(vectors, major, minor)
     return len(minor), starts[:-1].astype(np.int32), indices.astype(np.int32), np.ones(len(minor))

@@ -51,6 +51,6 @@ def negotiate(standing: Standing, shortest: Paths) -> tuple[Floats, Sequence[Pat
         relaxation = standing.bound_cost(mean, np.full(standing.n, standing.penalty))
         standing.bound_count(mean)
         gaps.append(standing.gap)
-        if gaps[-1] < 0.7 * GOOD_GAP or gaps[-1] > 0.97 * gaps[-4]:
+        if gaps[-1] <= GOOD_GAP or gaps[-1] > 0.97 * gaps[-4]:
             break
     return mean, [relaxation.paths, *recent]

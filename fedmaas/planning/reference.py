@@ -2,6 +2,7 @@
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.binary_operators import multiply
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order
 
@@ -52,16 +53,18 @@ def _solve(network: Network, origins: Ints, destinations: Ints, costs: Floats) -
     x = cp.Variable(costs.shape, boolean=True)  # equation 1
     # HiGHS's tolerances are absolute, so the unit of cost must not reach it.
     unit = np.median(costs[costs > 0]) if costs.any() else 1.0
-    cost = cp.Minimize(cp.sum(cp.multiply(costs / unit, x)))  # equation 2
-    seats = cp.sum(x, axis=0) <= network.capacity  # equation 4
+    cost = cp.Minimize(multiply(costs / unit, x).sum())  # equation 2
+    seats = x.sum(axis=0) <= network.capacity  # equation 4
     # Equation 3, summed over the providers so that a journey may change between them.
     if not _optimal(cp.Problem(cost, [x @ incidence == ends.toarray(), seats])):
         served = cp.Variable((len(origins), 1), boolean=True)
-        rules = [x @ incidence == cp.multiply(served, ends.toarray()), seats]
-        most = cp.Problem(cp.Maximize(cp.sum(served)), rules)
+        rules = [x @ incidence == multiply(served, ends.toarray()), seats]
+        most = cp.Problem(cp.Maximize(served.sum()), rules)
         if not (
             _optimal(most)
-            and _optimal(cp.Problem(cost, [*rules, cp.sum(served) == round(most.value)]))
+            and _optimal(
+                cp.Problem(cost, [*rules, served.sum() == np.round(np.asarray(most.value))])
+            )
         ):
             raise FedmaasError("the reference solver failed: use the default solver")
     return np.asarray(x.value)

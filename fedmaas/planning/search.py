@@ -163,6 +163,12 @@ def unforeseen(tolls: Floats, tree: Tree) -> Tolls:
 
 
 @njit(cache=True)
+def new_paths(requests: int) -> tuple[Ints, Ints]:
+    """Offsets, and room for links."""
+    return np.zeros(requests + 1, np.int64), np.empty(4 * requests, np.int64)
+
+
+@njit(cache=True)
 def append_path(
     tails: Ints, via: Ints, source: int, target: int, links: Ints, used: int
 ) -> tuple[Ints, int]:

@@ -11,6 +11,7 @@ from fedmaas.planning.search import (
     Graph,
     append_path,
     link_cost,
+    new_paths,
     new_tree,
     search,
     triple,
@@ -34,7 +35,7 @@ def shortest_journeys(
     `closed` is infinite for a link without seats, and otherwise zero.
     """
     n, tree = len(origins), new_tree(graph)
-    offsets, links = np.zeros(n + 1, np.int64), np.empty(4 * n, np.int64)
+    offsets, links = new_paths(n)
     reasons, costs = np.zeros(n, np.int64), np.zeros(n)
     used, tolls = offsets[0], unforeseen(closed, tree)
     for k in range(n):
@@ -88,7 +89,7 @@ def totals_to_everywhere(
     for g in range(len(weights)):
         nudged = untied(graph.sizes, triple(weights, g))
         for o, origin in enumerate(origins):
-            search(graph, tree, origin, np.int64(EVERYWHERE), nudged, tolls, guide, np.inf)
+            search(graph, tree, origin, int(EVERYWHERE), nudged, tolls, guide, np.inf)
             for place in tree.seen[1 : tree.seen[0] + 1]:
                 order[tree.settled[place]] = place
             for k in range(values.shape[1]):

@@ -8,6 +8,8 @@ import time
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from fedmaas.arrays import Floats
 from fedmaas.planning.contest import Contest, Paths, price, take_turns
@@ -24,14 +26,6 @@ class Relaxation(NamedTuple):
     least: Floats  # (n,) each request's least cost with tolls, or less
     paths: Paths  # those that cost less than their request's limit
     floors: Floats  # (n + 1,) no plan that serves so many costs less
-
-
-def relax(contest: Contest, tolls: Floats, limits: Floats) -> Relaxation:
-    """Whoever is served pays at least the cheapest requests' costs, less the tolls on all seats."""
-    closing = tolls + contest.closed
-    least, paths = price(contest, closing, limits)
-    floors = np.append(0, np.sort(least).cumsum()) - tolls @ contest.capacity
-    return Relaxation(closing, least, paths, floors)
 
 
 class Standing:
@@ -76,14 +70,43 @@ class Standing:
             self.best, self.served, self.cost = paths, served, cost
 
     def bound_cost(self, tolls: Floats, limits: Floats) -> Relaxation:
-        relaxation = relax(self.contest, tolls, limits)
-        np.maximum(self.floors, relaxation.floors, out=self.floors)
-        return relaxation
+        closing = tolls + self.contest.closed
+        least, paths = price(self.contest, closing, limits)
+        floors = _floors(self.contest, tolls, least)
+        np.maximum(self.floors, floors, out=self.floors)
+        return Relaxation(closing, least, paths, floors)
 
     def bound_count(self, tolls: Floats) -> None:
         """If riding were free, every plan would cost nothing. So a floor above zero has no plan."""
-        if self.served < self.most:
-            free = self.contest._replace(weights=0 * self.contest.weights)
-            floors = relax(free, tolls, np.full(self.n, self.penalty)).floors
-            possible = floors <= EXACT * self.penalty * self.n
-            self.most = min(self.most, int(possible.sum()) - 1)
+        # Rounding makes the bound exact at once where a single cut is the bottleneck.
+        for shares in (np.round(tolls / self.penalty), tolls / self.penalty):
+            if self.served < self.most:
+                floors = _floors(self.contest, shares, _least_tolls(self.contest, shares))
+                self.most = min(self.most, int((floors <= EXACT * self.n).sum()) - 1)
+
+
+def _floors(contest: Contest, tolls: Floats, least: Floats) -> Floats:
+    """Whoever is served pays at least the cheapest requests' costs, less the tolls on all seats."""
+    floors: Floats = np.append(0, np.sort(least).cumsum()) - tolls @ contest.capacity
+    return floors
+
+
+def _least_tolls(contest: Contest, tolls: Floats) -> Floats:
+    """(n,) capped at 1. Among places that toll-free links join, one search does for all."""
+    graph, places, closing = (
+        contest.graph,
+        len(contest.graph.first_pair) - 1,
+        tolls + contest.closed,
+    )
+    free = np.logical_or.reduceat(closing[graph.link] == 0, graph.first_link[:-1])
+    starts = np.append(0, free.cumsum())[graph.first_pair]
+    roads = csr_array((np.ones(starts[-1]), graph.pair_head[free], starts), (places, places))
+    region = connected_components(roads, connection="strong")[1].astype(np.int64)
+    trips = region[contest.origins] * places + region[contest.destinations]
+    _, first, alike = np.unique(trips, return_index=True, return_inverse=True)
+    riding_free = contest._replace(
+        origins=contest.origins[first],
+        destinations=contest.destinations[first],
+        weights=np.zeros((len(first), 3)),
+    )
+    return price(riding_free, closing, np.ones(len(first)))[0][alike]

@@ -37,6 +37,12 @@ def test_a_known_id_gets_its_record_and_no_seat(open_seats):
     assert reserve(seats, slot=900, b=["bus"], a=["bus"]) == Conflict("", {}, {"a": b"a\xff\0"})
 
 
+def test_an_id_is_only_text(open_seats):
+    seats, odd = open_seats(), "\N{BUS} '\"\\ {é}*"
+    reserve(seats, **{odd: ["bus"]})
+    assert list(reserve(seats, **{odd: ["bus"]}).known) == [odd]
+
+
 def test_an_id_without_a_record_is_not_stored(open_seats):
     seats = open_seats()
     assert seats.reserve(Reservation(0, [Booking("a", [], None)], {}, "", 600)) is None

@@ -95,7 +95,12 @@ class RunSettings(Settings):
 
 PRESETS: Mapping[str, Values] = {
     "private": {},
-    "pilot": {"population": "real", "round_interval": 86_400},
+    "pilot": {
+        "population": "real",
+        "round_interval": 86_400,
+        # Stars cap regret, and trips near the serving policy say little about the weights beyond.
+        "regret_weight": 6,
+    },
     "paper": {
         "rounds": 2_000 * 100,
         "sampler": "union",

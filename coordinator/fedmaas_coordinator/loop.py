@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from fedmaas.arrays import Floats
 from fedmaas.errors import InputError, Unavailable
+from fedmaas.privacy.accounting import epsilon_for
 from fedmaas.privacy.masking import BadSeal
 from fedmaas.privacy.summing import MaskedSum, unmask
 from fedmaas.rounds.messages import Assignment, Refusal, Upload
@@ -147,7 +148,7 @@ class _Loop:
             name: Assignment(terms, self.training.settings, plan.model, task)
             for name, task in plan.tasks.items()
         }
-        dropouts, trouble = 0, ""
+        dropouts, trouble, spent = 0, "", False
         with self.metrics.collect.time():
             for name, answer in self.participants.exchange(assignments):
                 task = plan.tasks[name]
@@ -156,11 +157,14 @@ class _Loop:
                         check_contributors(name, task, answer)
                         uploads.add(name, answer)
                         dropouts += max(0, len(task.cohort) - len(answer.contributors))
+                        spent |= bool(len(answer.spent))
                     except InputError as error:
                         answer, trouble = None, str(error)
                 elif answer is None:
                     trouble = trouble or f"{name} did not answer in time"
-                elif answer.reason != REFUSAL_REASON_BUDGET_SPENT:
+                elif answer.reason == REFUSAL_REASON_BUDGET_SPENT:
+                    spent = True
+                else:
                     trouble = f"{name} refused: {answer}"
                 if answer is None or isinstance(answer, Refusal):
                     dropouts += chosen(task)
@@ -169,7 +173,8 @@ class _Loop:
         if trouble:
             log.info("a participant was left out", extra={"round": terms.round, "cause": trouble})
         if not uploads.senders() or uploads.contributors < terms.min_cohort:
-            raise _Abandoned(trouble)
+            few = f"{uploads.contributors} took part, and a round needs {terms.min_cohort}"
+            raise _Abandoned(trouble or ("" if spent else few))
         self.senders = uploads.senders()
         return uploads, dropouts
 
@@ -228,6 +233,8 @@ class _Loop:
             self.saved.training = self.training.state()
             self.journal.commit(self.saved.to_bytes(), self.reports)
         self.reports, self.committed_at = [], time.monotonic()
+        if spent := self.training.spent():  # Abandoned rounds count too.
+            self.metrics.show_epsilon(epsilon_for(*spent))
 
     def note(self, waiting_for: str) -> None:
         if waiting_for != self.waiting_for:

@@ -39,7 +39,8 @@ class RoundMetrics:
     def show(self, report: RoundReport) -> None:
         _COHORT.labels(self._kind).set(report.cohort)
         _VERSION.labels(self._kind).set(report.model_version)
-        if report.HasField("epsilon"):
-            _EPSILON.labels(self._kind).set(report.epsilon)
         for name, value in report.figures.items():
             _FIGURES.labels(self._kind, name).set(value)
+
+    def show_epsilon(self, epsilon: float) -> None:
+        _EPSILON.labels(self._kind).set(epsilon)

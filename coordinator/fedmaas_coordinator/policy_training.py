@@ -108,7 +108,6 @@ class PolicyTraining:
         return RoundReport(epsilon=epsilon, figures=figures)
 
     def spent(self) -> tuple[float, float] | None:
-        """The most rho that anyone may have been charged, and delta, if there is noise."""
         if self._round_rho is None or not isinstance(self._sampler, Rotation):
             return None
         return self._sampler.most_charged * self._round_rho, self._run.privacy.delta

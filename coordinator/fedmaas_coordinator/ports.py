@@ -96,6 +96,9 @@ class Training(Protocol):
     def apply(self, total: Floats, contributors: int) -> RoundReport | None:
         """Update the model from the sum, in which a norm bound counts as 1 if it was masked."""
 
+    def spent(self) -> tuple[float, float] | None:
+        """The most rho that a contributor may have been charged, and delta, if there is noise."""
+
     def result(self) -> bytes:
         """The trained model, as a safetensors file."""
 

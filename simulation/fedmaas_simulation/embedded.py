@@ -9,6 +9,7 @@ from pathlib import Path
 from fedmaas.learning.interface import LearnerFactory
 from fedmaas.learning.policy import Policy
 from fedmaas.population.world import World
+from fedmaas.privacy.accounting import epsilon_for
 from fedmaas_consumer.agent import Agent
 from fedmaas_consumer.ledger import Ledger, Limits
 from fedmaas_consumer.simulated import SimulatedConsumers
@@ -51,7 +52,8 @@ class Embedded:
             )
             if reason is None:
                 return None
-            return Trained(Policy.from_bytes(training.result()), stored.reports(), reason)
+            epsilon = epsilon_for(*spent) if (spent := training.spent()) else 0.0
+            return Trained(Policy.from_bytes(training.result()), stored.reports(), reason, epsilon)
 
     def roles(
         self, settings: SimulationSettings, state: Path, stack: ExitStack

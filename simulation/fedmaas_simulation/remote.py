@@ -68,7 +68,8 @@ class Watch:
 
     def trained(self) -> Trained:
         policy = Policy.from_bytes(self._client.result(self.run.id))
-        return Trained(policy, self.reports, self.run.reason)
+        epsilon = self._client.privacy_spent(self.run.id).epsilon
+        return Trained(policy, self.reports, self.run.reason, epsilon)
 
     def _follow(self, progress: Callable[[int], None]) -> None:
         try:

@@ -74,10 +74,9 @@ class Result:
         return link_columns(self.world.network) | use
 
     def _privacy(self) -> dict[str, float] | None:
-        privacy, reports = self.settings.privacy, self.runs["learned"].reports
+        privacy, epsilon = self.settings.privacy, self.runs["learned"].epsilon
         if privacy.protocol != "private":
             return None
-        epsilon = reports[-1].epsilon if reports else 0.0
         rho = rho_for(epsilon, privacy.delta) if epsilon else 0.0
         return {
             "epsilon": epsilon,

@@ -16,6 +16,7 @@ class Trained:
     policy: Policy
     reports: Sequence[RoundReport]
     reason: str  # why the run ended
+    epsilon: float  # the most that a consumer spent, abandoned rounds included; 0 without noise
 
 
 class Trainer(Protocol):

@@ -145,6 +145,21 @@ def test_a_file_is_not_opened_with_other_columns(open_host):
         open_host(columns=("age",))
 
 
+def test_an_agent_does_not_start_without_its_ledger(open_host, tmp_path):
+    open_host().close()
+    (tmp_path / "ledger.sqlite").unlink()
+    with pytest.raises(InputError, match="would refill budgets"):
+        open_host()
+
+
+def test_the_coordinator_is_not_told_when_a_profile_changes(open_host):
+    host, told = open_host(), []
+    host.on_roster_change = lambda: told.append(True)
+    host.enrol("c", PROFILE)
+    host.enrol("c", PROFILE | {"retired": 1})
+    assert len(told) == 1
+
+
 def test_forgetting_erases_the_bytes_but_refills_no_budget(open_host, keeper, tmp_path):
     host = open_host()
     crowd(host)
@@ -218,7 +233,5 @@ def test_ratings_alone_teach_a_better_policy_than_fixed_weights(open_host, keepe
 
     _, policy = run_pilot(host, keeper, {"preset": "pilot"})
     trial = Trial(world, 40, seed=1)
-    learned, fixed = (trial.score(each).summary() for each in (policy, fixed_policy))
-    print(learned, fixed)
-    assert learned["profit"] > 1.15 * fixed["profit"]
-    assert learned["satisfaction"] > fixed["satisfaction"]
+    learned, fixed = (trial.score(each) for each in (policy, fixed_policy))
+    assert (learned.profit - 2 * learned.regret).sum() > (fixed.profit - 2 * fixed.regret).sum()

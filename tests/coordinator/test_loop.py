@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from prometheus_client import REGISTRY
 
 from fedmaas.errors import Unavailable
 from fedmaas.privacy.accounting import rho_for, round_rho
@@ -115,6 +116,15 @@ def test_the_run_pauses_after_three_abandoned_rounds_and_says_why(tmp_path):
     assert rig.journal.notes == [
         "paused after 3 abandoned rounds: agent-0 refused: not on these terms"
     ]
+
+
+def test_rounds_that_too_few_attend_pause_the_run_and_count_as_spent(tmp_path):
+    with Rig(tmp_path, SMALL | {"dropout": 0.9, "privacy.min_cohort": 20}) as rig:
+        rig.journal.note = lambda why: why and (rig.journal.notes.append(why), rig.stop.set())
+        assert rig.train() is None
+    assert rig.journal.notes[0].endswith("took part, and a round needs 20")
+    assert not rig.journal.reports
+    assert REGISTRY.get_sample_value("fedmaas_epsilon", {"kind": "policy"}) > 2
 
 
 @pytest.mark.parametrize(

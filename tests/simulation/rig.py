@@ -79,5 +79,5 @@ class Rig(ExitStack):
         """Starts a coordinator anew, on whatever the journal holds."""
         self.training = PolicyTraining(self.settings.run)
         participants = LocalParticipants(self.agents)
-        participants.wait = lambda _: pytest.fail(f"the run is stuck: {self.journal.notes}")
+        participants.wait = lambda _: self.stop.is_set() or pytest.fail(str(self.journal.notes))
         return train(run_id, self.training, participants, self.keepers, self.journal, self.stop)

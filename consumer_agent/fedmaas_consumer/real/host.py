@@ -56,8 +56,13 @@ class Host:
         rng: np.random.Generator | None = None,
     ) -> None:
         self._columns, self._scheduler = columns, scheduler
-        self._records = Records(folder / "consumers.sqlite", columns)
-        self._ledger = Ledger(folder / "ledger.sqlite", limits)
+        records, ledger = folder / "consumers.sqlite", folder / "ledger.sqlite"
+        if records.exists() and not ledger.exists():
+            raise InputError(
+                f"{ledger} is missing, and a new one would refill budgets: put it back"
+            )
+        self._ledger = Ledger(ledger, limits)
+        self._records = Records(records, columns)
         self._serving = Serving(
             state_columns(columns), exploration or Exploration(), rng or np.random.default_rng()
         )
@@ -74,8 +79,9 @@ class Host:
         for column in self._columns:
             if not 0 <= profile[column] <= 1:
                 raise InputError(f"the profile's {column} must be scaled to lie in [0, 1]")
-        self._records.enrol(consumer, np.array([profile[column] for column in self._columns]))
-        self.on_roster_change()
+        values = np.array([profile[column] for column in self._columns])
+        if self._records.enrol(consumer, values):  # A change of profile is nobody's business.
+            self.on_roster_change()
 
     def plan(
         self,

@@ -40,6 +40,7 @@ CREATE TABLE trips (
     UNIQUE (handle, id)
 );
 """
+_ENROLLED = "FROM consumers WHERE account = ? AND profile IS NOT NULL"
 
 
 class NotFound(FedmaasError):
@@ -85,9 +86,10 @@ class Records:
             self.close()
             raise InputError(f"the profiles in {path} have the columns {stored}: keep to those")
 
-    def enrol(self, consumer: str, profile: Floats) -> None:
-        """Someone who is already enrolled keeps their satisfaction and trips."""
+    def enrol(self, consumer: str, profile: Floats) -> bool:
+        """Whether they are new. Someone who is enrolled already keeps their level and trips."""
         with self._database.transaction() as sql:
+            known = sql.execute(f"SELECT 1 {_ENROLLED}", [account_of(consumer)]).fetchone()
             [(handle,)] = sql.execute(
                 "INSERT INTO consumers VALUES (NULL, ?, ?, ?, 0, zeroblob(?))"
                 " ON CONFLICT (account) DO UPDATE SET profile = excluded.profile,"
@@ -103,6 +105,7 @@ class Records:
             ).fetchall()
             if handle > MAX_CONSUMERS:
                 raise InputError(f"an agent hosts up to {MAX_CONSUMERS:,} consumers: add another")
+        return not known
 
     def forget(self, consumer: str) -> None:
         with self._database.transaction() as sql:
@@ -214,8 +217,7 @@ class Records:
         )
 
     def _find(self, sql: Connection, consumer: str, *fields: str) -> Any:
-        query = f"SELECT {', '.join(('handle', *fields))} FROM consumers"
-        query += " WHERE account = ? AND profile IS NOT NULL"
+        query = f"SELECT {', '.join(('handle', *fields))} {_ENROLLED}"
         if not (row := sql.execute(query, [account_of(consumer)]).fetchone()):
             raise NotFound("no consumer with this id is enrolled: enrol them first")
         return row

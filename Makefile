@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 PROTOS ?= protos/fedmaas/v1/*.proto
+export FLOWER_PYTHON ?= .venv-flower/bin/python
 
 .PHONY: run test test-long lint protos bench
 
@@ -26,7 +27,7 @@ protos: $(VENV)/.dev
 	PATH="$(abspath $(BIN)):$$PATH" python -m grpc_tools.protoc --proto_path=protos \
 		--python_out=. --grpc_python_out=. --mypy_out=quiet:. --mypy_grpc_out=quiet:. $(PROTOS)
 
-bench: $(VENV)/.bench
+bench: $(VENV)/.bench $(FLOWER_PYTHON)
 	$(BIN)/python -m benchmarks $(ONLY)
 
 $(BIN)/python:
@@ -47,3 +48,10 @@ $(VENV)/.dev: $(VENV)/.base
 $(VENV)/.bench: $(VENV)/.dev
 	$(PIP) --editable ".[bench]"
 	touch $@
+
+# Flower pins other versions of gRPC and protobuf, so it has a venv of its own.
+.venv-flower/bin/python:
+	$(PYTHON) -m venv .venv-flower
+	.venv-flower/bin/pip install --quiet flwr==1.42.*
+
+include deploy/cluster.mk

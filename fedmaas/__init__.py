@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from fedmaas.client import Client
     from fedmaas.consumer_client import ConsumerClient
     from fedmaas.learning.policy import load_policy
+    from fedmaas.planning.tables import plan_journeys
     from fedmaas.population.behaviour import Behaviour
 else:
     __getattr__ = lazy_names(
@@ -16,6 +17,7 @@ else:
         Client="client",
         ConsumerClient="consumer_client",
         load_policy="learning.policy",
+        plan_journeys="planning.tables",
     )
 
-__all__ = ["Behaviour", "Client", "ConsumerClient", "load_policy"]
+__all__ = ["Behaviour", "Client", "ConsumerClient", "load_policy", "plan_journeys"]

@@ -1,19 +1,21 @@
 """Gradient steps on one provider's history."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 import torch
 
-from fedmaas.arrays import Floats, Ints
+from fedmaas.arrays import Floats
 from fedmaas.forecasting import tft
 from fedmaas.forecasting.architecture import QUANTILES, Architecture
 from fedmaas.forecasting.settings import ForecastSettings
 from fedmaas.forecasting.windows import History, Windows
 
 _WARM_UP_STEPS = 10
-_WEIGHT_DECAY = 0.5  # A year has few days, and without this the model learns them by heart.
+_WEIGHT_DECAY = 0.4
+_BLUR = 0.5
+_TELLTALES = ("provider's demand", "recent level", "volatility", "weekly shape")
+"""A year has few days. Unless these are blurred, the model tells the date and recalls the day."""
 _PASSES = 3  # over each series' days, at most, in one round
 _HALF_LIFE_DAYS = 180
 
@@ -38,27 +40,29 @@ def fit_round(
     steps = min(settings.local_steps, max(2 * _WARM_UP_STEPS, _PASSES * days // settings.batch))
     rate = settings.learning_rate * (0.525 + 0.475 * math.cos(math.pi * number / settings.rounds))
     random = np.random.default_rng([settings.seed, number])
-    return fit(
-        model, start, history, history.draws(settings.batch, random, _HALF_LIFE_DAYS), steps, rate
-    )
+    return fit(model, start, history, steps, rate, _HALF_LIFE_DAYS, settings.batch, random)
 
 
 def fit(
     model: Architecture,
     start: Floats,
     history: History,
-    batches: Iterator[tuple[Ints, Ints]],
     steps: int,
     rate: float,
+    half_life_days: float,
+    batch: int,
+    random: np.random.Generator,
 ) -> Floats:
     """Lower the quantile loss. Returns a moving average of the parameters, which is steadier."""
     vector = torch.tensor(start, device=device(), requires_grad=True)
     average = vector.detach().clone()
     adam = torch.optim.AdamW([vector], betas=(0.9, 0.99), weight_decay=_WEIGHT_DECAY)
     levels = vector.new_tensor(QUANTILES)
+    batches = history.draws(batch, random, half_life_days)
     for step in range(1, steps + 1):
         series, cutoffs = next(batches)
         windows = history.windows(series, cutoffs)
+        _blur(windows, random)
         counts = history.outcomes(series, cutoffs, history.fitted)
         known = ~np.isnan(counts)
         target = vector.new_tensor(np.where(known, (counts - windows.baseline) / windows.unit, 0))
@@ -73,3 +77,10 @@ def fit(
         adam.step()
         average.lerp_(vector.detach(), 4 / (step + 3))
     return average.cpu().numpy()
+
+
+def _blur(windows: Windows, random: np.random.Generator) -> None:
+    for variables in windows.inputs.values():
+        for name in _TELLTALES:
+            if (x := variables.get(name)) is not None:
+                x += _BLUR * random.standard_normal((len(x), 1, x.shape[2]), np.float32)

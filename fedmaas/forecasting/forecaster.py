@@ -79,12 +79,20 @@ class Forecaster:
     def tuned(self, settings: ForecastSettings, tick: Callable[[], object]) -> "Forecaster":
         """Go on training on this history, and keep what does best on its validation days."""
         random = np.random.default_rng([settings.seed, settings.rounds])
-        batches = self.history.draws(settings.batch, random, _TUNING_HALF_LIFE_DAYS)
         best = latest = self
         for done in range(0, settings.tuning_steps, TUNING_STRETCH):
             steps = min(TUNING_STRETCH, settings.tuning_steps - done)
             rate = settings.learning_rate / 2 * (1 - done / settings.tuning_steps)
-            vector = fit(self.model, latest.vector, self.history, batches, steps, rate)
+            vector = fit(
+                self.model,
+                latest.vector,
+                self.history,
+                steps,
+                rate,
+                _TUNING_HALF_LIFE_DAYS,
+                settings.batch,
+                random,
+            )
             latest = replace(self, vector=vector)
             best = min(best, latest, key=_error)
             tick()

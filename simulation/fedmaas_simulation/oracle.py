@@ -3,15 +3,12 @@
 import numpy as np
 
 from fedmaas.arrays import Floats, Ints
+from fedmaas.population.grid import weight_grid
 from fedmaas.population.state import HIGHEST, LOWEST
 from fedmaas.population.world import World
 from fedmaas_simulation.scoring import AnyPolicy
 
-_STEPS = 20
-_GRID = (
-    np.array([(a, b, _STEPS - a - b) for a in range(_STEPS + 1) for b in range(_STEPS + 1 - a)])
-    / _STEPS
-)
+_GRID = weight_grid(20)
 _TRIPS = 1_000
 """The demand is represented by this many trips."""
 _HORIZON = 25

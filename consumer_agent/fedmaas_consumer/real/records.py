@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 from fedmaas.arrays import Floats, Ints
 from fedmaas.errors import FedmaasError, InputError
 from fedmaas.population.state import HIGHEST, INITIAL, LOWEST
+from fedmaas.rounds.wire import MAX_CONSUMERS
 from fedmaas.storage import Database
 
 KEPT = 256
 """A consumer's latest trips can be rated, and their latest ratings are learned from."""
-MAX_CONSUMERS = 1_000_000
 
 TRANSITION = np.dtype(
     [("level", "<f4"), ("weights", "<f4", 3), ("profit", "<f4"), ("regret", "<f4"), ("next", "<f4")]

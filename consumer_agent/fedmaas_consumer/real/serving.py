@@ -9,13 +9,11 @@ from pydantic import Field
 from fedmaas.arrays import Floats
 from fedmaas.errors import InputError
 from fedmaas.learning.policy import Policy, coarsen
+from fedmaas.population.grid import weight_grid
 from fedmaas.settings import Settings
 
 _STEPS = 10
-_GRID = (
-    np.array([(a, b, _STEPS - a - b) for a in range(_STEPS + 1) for b in range(_STEPS + 1 - a)])
-    / _STEPS
-)
+_GRID = weight_grid(_STEPS)
 """All the weights that a scheduler can get. Finer ones would tell consumers apart."""
 
 

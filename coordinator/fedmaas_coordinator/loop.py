@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from fedmaas.arrays import Floats
-from fedmaas.errors import InputError, Unavailable
+from fedmaas.errors import FedmaasError, InputError
 from fedmaas.privacy.accounting import epsilon_for
 from fedmaas.privacy.masking import BadSeal
 from fedmaas.privacy.summing import MaskedSum, unmask
@@ -19,6 +19,9 @@ from fedmaas_coordinator.ports import Finish, Journal, Keeper, Participants, Pla
 from fedmaas_coordinator.sums import PlainSum, check_contributors, chosen
 
 log = logging.getLogger(__name__)
+
+ON_SCHEDULE, PAUSED = "the next round opens at", "paused after"
+"""How the notes begin of a wait that is no trouble, and of one that may last for ever."""
 
 _TRIES = 3
 """A failed round still costs budget, so after this many in a row the run pauses."""
@@ -75,9 +78,8 @@ class _Loop:
         self.reported_at = self.committed_at = time.monotonic()
         self.waiting_for: str | None = None
         self.senders: list[str] = []  # of the unresolved sum, unless it is from before a restart
-        self.barred: set[str] = (
-            set()
-        )  # One bad seal voids a round, so its sender sits out the rest.
+        # One bad seal voids a round, so its sender sits out the rest.
+        self.barred: set[str] = set()
 
     def run(self) -> str | None:
         """Algorithm 1. Lines 10 to 21 and 26 are the agents'; one round is one iteration."""
@@ -113,15 +115,17 @@ class _Loop:
     def ready(self) -> list[bytes] | None:
         """The keepers' keys, once the interval has passed and they all answer."""
         if self.interval and (left := self.saved.opened_at + self.interval - time.time()) > 0:
+            if isinstance(self.training.plan([]), Finish):
+                return []  # No round follows the last, so there is nothing to wait for.
             if left > _NOTED_WAIT:
                 due = datetime.fromtimestamp(time.time() + left, UTC)
-                self.journal.note(f"the next round opens at {due:%Y-%m-%d %H:%M:%S} UTC")
+                self.journal.note(f"{ON_SCHEDULE} {due:%Y-%m-%d %H:%M:%S} UTC")
                 self.waiting_for = None
             self.stop.wait(left)
             return None
         try:
             return [keeper.public_key() for keeper in self.keepers] if self.training.masked else []
-        except Unavailable as error:
+        except FedmaasError as error:
             self.await_keeper(error)
             return None
 
@@ -189,13 +193,13 @@ class _Loop:
                 asked = zip(terms.keepers, unresolved.requests, strict=True)
                 responses = [keepers[key].unmask(request) for key, request in asked]
                 total = unmask(unresolved.total, responses, terms.blocks)
-        except Unavailable as error:
-            self.await_keeper(error)
-            return
         except InputError as error:
             if isinstance(error, BadSeal):
                 self.barred.update(self.senders[error.position : error.position + 1])
             raise _Abandoned(str(error)) from None
+        except FedmaasError as error:
+            self.await_keeper(error)
+            return
         self.saved.unresolved = None
         self.apply(total, responses[0].contributors, unresolved.dropouts)
 
@@ -221,10 +225,11 @@ class _Loop:
         self.commit()
         self.metrics.abandoned.inc()
         if cause and (beyond := self.saved.abandoned - _TRIES) >= 0 and not self.stop.is_set():
-            self.note(f"paused after {self.saved.abandoned} abandoned rounds: {cause}")
+            self.note(f"{PAUSED} {self.saved.abandoned} abandoned rounds: {cause}")
             self.participants.wait(min(_FIRST_PAUSE * 2 ** min(beyond, 16), _LONGEST_PAUSE))
 
-    def await_keeper(self, error: Unavailable) -> None:
+    def await_keeper(self, error: FedmaasError) -> None:
+        """Also for a keeper's own fault, which must not cost a run what it has learned."""
         self.note(f"a keeper is down: {error}")
         self.stop.wait(_KEEPER_RETRY)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedmaas.arrays import Floats, Tensors
+from fedmaas.errors import FedmaasError, InputError
 from fedmaas.learning.ddpg import DDPG
 from fedmaas.learning.interface import LearnerFactory
 from fedmaas.learning.policy import Policy
@@ -19,6 +20,7 @@ from fedmaas.v1.rounds_pb2 import Block, RoundReport
 from fedmaas_coordinator.checkpoint import nest, unnest
 from fedmaas_coordinator.ports import Answer, Finish, Plan, Wait
 from fedmaas_coordinator.rotation import Rotation
+from fedmaas_coordinator.sampler import Sampler
 from fedmaas_coordinator.union import Union
 
 
@@ -32,7 +34,7 @@ class PolicyTraining:
         size = len(settings.columns), settings.rounds
         self._learner = learner(*size) if learner else DDPG(settings.learning, *size)
         self._networks = self._learner.initial_state(np.random.default_rng(settings.seed))
-        self._sampler = Rotation(settings) if self.masked else Union(settings)
+        self._sampler: Sampler = Rotation(settings) if self.masked else Union(settings)
         self._round_rho = (
             rho_for(privacy.epsilon, privacy.delta) / settings.turns
             if privacy.protocol == "private"
@@ -68,7 +70,10 @@ class PolicyTraining:
         if isinstance(tasks, Wait | Finish):
             return tasks
         self._travellers = self._samples = 0
-        blocks = self._blocks(sum(len(task.cohort) for task in tasks.values()), self.version)
+        try:
+            blocks = self._blocks(sum(len(task.cohort) for task in tasks.values()), self.version)
+        except InputError as error:  # No restart would cure it, so the run must not be kept.
+            raise FedmaasError(str(error)) from None
         min_cohort = run.privacy.min_cohort if self.masked else 0
         return Plan(blocks, min_cohort, self._learner.model(self._networks), tasks)
 

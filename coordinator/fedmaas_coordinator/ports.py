@@ -88,7 +88,10 @@ class Training(Protocol):
         """Whether rounds go through the keepers. Only the paper's protocol does not."""
 
     def plan(self, rosters: Sequence[Roster]) -> Plan | Wait | Finish:
-        """A `Plan` is always opened, and the state is committed before anyone sees it."""
+        """A `Plan` is always opened, and the state is committed before anyone sees it.
+
+        With no rosters it only tells whether the run is over.
+        """
 
     def record(self, name: str, task: Task, answer: Answer) -> None:
         """Take note of who took part, even if the round is then abandoned."""

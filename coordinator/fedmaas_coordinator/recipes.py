@@ -1,7 +1,7 @@
 """From a kind of run and its settings to the training that the round loop drives."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,14 +21,13 @@ KINDS = {RUN_KIND_POLICY: "policy", RUN_KIND_FORECAST: "forecast"}
 @dataclass(frozen=True)
 class Recipe:
     training: Training
-    spent: Callable[[], tuple[float, float] | None]  # rho and delta, if uploads carry noise
     epsilon_budget: float | None
     deadline: float
     interval: float = 0.0
     columns: tuple[str, ...] = ()
 
     def privacy_spent(self) -> PrivacySpent:
-        if (spent := self.spent()) is None:
+        if (spent := self.training.spent()) is None:
             return PrivacySpent()
         return PrivacySpent(
             epsilon=epsilon_for(*spent),
@@ -56,9 +55,7 @@ def _policy(values: Mapping[str, Any]) -> Recipe:
     run = run_settings.resolve(values)
     training = PolicyTraining(run)
     budget = run.privacy.epsilon if training.spent() else None
-    return Recipe(
-        training, training.spent, budget, run.round_deadline, run.round_interval, run.columns
-    )
+    return Recipe(training, budget, run.round_deadline, run.round_interval, run.columns)
 
 
 def _forecast(values: Mapping[str, Any]) -> Recipe:
@@ -66,5 +63,4 @@ def _forecast(values: Mapping[str, Any]) -> Recipe:
     from fedmaas_coordinator.forecast_training import ForecastTraining
 
     run = build(ForecastSettings, values)
-    training = ForecastTraining(run)
-    return Recipe(training, training.spent, run.provider_epsilon, run.round_deadline)
+    return Recipe(ForecastTraining(run), run.provider_epsilon, run.round_deadline)

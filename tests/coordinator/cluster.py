@@ -77,10 +77,10 @@ class Process:
 
 
 class Agent:
-    """Thirty consumers who upload masked zeros."""
+    """Consumers who upload masked zeros."""
 
-    def __init__(self, name, simulated):
-        self._name, self._simulated = name, simulated
+    def __init__(self, name, simulated, consumers):
+        self._name, self._simulated, self._consumers = name, simulated, consumers
         self.rounds, self.policies = [], []
         self.holding, self._released = threading.Event(), threading.Event()
         self._hold_at = None
@@ -96,7 +96,7 @@ class Agent:
         self._released.set()
 
     def roster(self):
-        consumers = np.arange(30, dtype=np.uint32)
+        consumers = np.arange(self._consumers, dtype=np.uint32)
         return Roster(
             self._name, RUN_KIND_POLICY, self._simulated, consumers, RunSettings().columns
         )
@@ -126,9 +126,9 @@ class Cluster(ExitStack):
     def client(self, coordinator, role=Role.OPERATOR, **options):
         return self.enter_context(Client(coordinator.address, self.certs[role], **options))
 
-    def agent(self, *coordinators, name="agent", simulated=True):
+    def agent(self, *coordinators, name="agent", simulated=True, consumers=30):
         """It dials them all, as it would in turn behind one address."""
-        agent, links = Agent(name, simulated), self.enter_context(ExitStack())
+        agent, links = Agent(name, simulated, consumers), self.enter_context(ExitStack())
         agent.leave = links.close
 
         def on_policy(*policy):

@@ -292,3 +292,19 @@ def test_stubs_from_the_protos_alone_do_what_is_documented(cluster, shell):
     printed = shell("python", "-S", "-c", script, PYTHONPATH=sysconfig.get_path("purelib"))
     assert "RUN_STATE_FINISHED all 3 rounds are done" in printed
     assert Path(printed.splitlines()[-1]).is_relative_to(cluster.folder.resolve())
+
+
+def test_a_cohort_that_could_overflow_fails_its_run_and_says_why(cluster, client):
+    wide = {"learning.critic_layers": [1024, 1024], "privacy.protocol": "sum_only", "agents": 2}
+    crowd = cluster.agent(cluster.leader, name="agent-1", consumers=100_000)
+    ended = client.wait(client.start_run(small(1) | wide).id)
+    crowd.leave()
+    assert ended.state == pb.RUN_STATE_FAILED
+    assert "overflow 32 bits: choose a smaller cohort" in ended.reason
+
+
+def test_a_flag_outranks_set_as_it_does_in_a_simulation(cluster, client):
+    command = [sys.executable, "-m", "fedmaas_cli", "runs", "start", "--json", "--seed", "1"]
+    command += ["--set", "seed=2", "--set", "agents=9", "--certs", cluster.certs[Role.OPERATOR]]
+    command += ["--coordinator", cluster.leader.address, "--patience", "30"]
+    assert json.loads(subprocess.check_output(command))["settings"]["seed"] == 1

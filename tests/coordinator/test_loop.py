@@ -3,11 +3,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from grpc import StatusCode
 from prometheus_client import REGISTRY
 
 from fedmaas.errors import Unavailable
 from fedmaas.privacy.accounting import rho_for, round_rho
 from fedmaas.rounds.messages import Refusal
+from fedmaas.rpc.status import StatusError
 from fedmaas.v1.rounds_pb2 import REFUSAL_REASON_TERMS
 from fedmaas_coordinator import loop
 from tests.simulation.rig import SMALL, MemoryJournal, Rig
@@ -67,8 +69,9 @@ def test_a_crash_at_any_commit_loses_no_round_and_repeats_none(tmp_path, at, sto
     assert max(charges(rig).values()) <= rig.training.spent()[0] * (1 + 1e-9)
 
 
+@pytest.mark.parametrize("failure", [Unavailable("away"), StatusError(StatusCode.INTERNAL, "away")])
 def test_no_round_opens_while_a_keeper_is_down_and_it_then_gets_the_same_request(
-    tmp_path, monkeypatch
+    tmp_path, monkeypatch, failure
 ):
     class Flaky:
         def __init__(self, keeper):
@@ -78,14 +81,14 @@ def test_no_round_opens_while_a_keeper_is_down_and_it_then_gets_the_same_request
             self.calls += 1
             if self.calls < 3:
                 assert not any(agent.seen for agent in rig.agents)
-                raise Unavailable("away")
+                raise failure
             return self.keeper.public_key()
 
         def unmask(self, request):
             self.requests.append(request.SerializeToString())
             response = self.keeper.unmask(request)
             if len(self.requests) == 1:
-                raise Unavailable("the reply was lost")
+                raise failure  # The reply was lost.
             return response
 
     monkeypatch.setattr(loop, "_KEEPER_RETRY", 0)
@@ -157,3 +160,12 @@ def test_a_run_ends_cleanly_at_the_agents_own_budget(tmp_path):
         assert rig.train() == "the consumers' privacy budgets are spent"
     assert max(charges(rig).values()) <= rho_for(2, 1e-5)
     assert 1.5 < rig.journal.reports[-1].epsilon <= 2
+
+
+def test_a_run_waits_its_interval_before_each_round_but_not_after_the_last(tmp_path):
+    with Rig(tmp_path, SMALL | {"rounds": 1}) as rig:
+        rig.stop.wait = lambda seconds: rig.stop.set()
+        assert rig.train(interval=86_400) is None
+        assert rig.journal.notes[0].startswith("the next round opens at")
+        rig.stop.clear()
+        assert rig.train() == rig.train(interval=86_400) == "all 1 rounds are done"

@@ -75,9 +75,10 @@ class Rig(ExitStack):
         self.agents = [Watched(agent) for agent in agents]
         self.journal, self.stop = MemoryJournal(), threading.Event()
 
-    def train(self, run_id="run"):
+    def train(self, run_id="run", interval=0.0):
         """Starts a coordinator anew, on whatever the journal holds."""
         self.training = PolicyTraining(self.settings.run)
         participants = LocalParticipants(self.agents)
         participants.wait = lambda _: self.stop.is_set() or pytest.fail(str(self.journal.notes))
-        return train(run_id, self.training, participants, self.keepers, self.journal, self.stop)
+        ports = participants, self.keepers, self.journal
+        return train(run_id, self.training, *ports, self.stop, interval)

@@ -2,13 +2,12 @@
 
 import itertools
 import json
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from fedmaas.errors import FedmaasError
-from fedmaas_cli import remote
+from fedmaas_cli import options, remote
 from fedmaas_cli.remote import ADDRESS, CERTS, AsJson, Certs, Coordinator, Limit, Out
 
 if TYPE_CHECKING:
@@ -28,11 +27,8 @@ def start(
     kind: Annotated[Literal["policy", "forecast"], typer.Option(help="What to train.")] = "policy",
     preset: Annotated[str | None, typer.Option(help="private, pilot or paper.")] = None,
     seed: Annotated[int | None, typer.Option(help="Seeds the model and the cohorts.")] = None,
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in TOML.")] = None,
-    pairs: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="One setting. Repeatable."),
-    ] = None,
+    config: options.Config = None,
+    pairs: options.Set = None,
     request_id: Annotated[
         str | None, typer.Option(help="Given again, it finds the run instead of starting another.")
     ] = None,
@@ -45,12 +41,7 @@ def start(
     as_json: AsJson = False,
 ) -> None:
     """Start a run."""
-    from fedmaas.settings import parse_pairs, read_file
-
-    values = read_file(config) if config else {}
-    flags = {"preset": preset, "seed": seed}
-    values |= {name: value for name, value in flags.items() if value is not None}
-    values |= parse_pairs(pairs or ())
+    values = options.gather(config, pairs, preset=preset, seed=seed)
     with remote.client(coordinator, certs, patience) as client:
         run = client.start_run(values, kind, request_id)
         if follow:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal, Self, TypeVar, overload
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from fedmaas.errors import InputError
 from fedmaas.learning.policy import grid_steps
@@ -61,6 +61,13 @@ class RunSettings(Settings):
     privacy: PrivacySettings = PrivacySettings()
     learning: LearningSettings = LearningSettings()
 
+    @field_validator("weight_grid")
+    @classmethod
+    def _divides_one(cls, grid: float) -> float:
+        if grid:
+            grid_steps(grid)
+        return grid
+
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
         plain = self.privacy.protocol == "plain"
@@ -83,8 +90,6 @@ class RunSettings(Settings):
                 "learning.own_baseline needs masked rounds, and samples and buffer of at least 2: "
                 "raise them, or set it to false"
             )
-        if self.weight_grid:
-            grid_steps(self.weight_grid)
         return self
 
     @property

@@ -110,6 +110,8 @@ def _explain(error: ValidationError) -> str:
     remedy = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if first["type"] == "missing":
         return f"the setting {name} needs a value"
+    if first["type"] == "tuple_type":
+        remedy = 'write a list in brackets, such as [64, 64] or ["a", "b"]'
     if isinstance(first["input"], dict):  # A rule over several settings names them itself.
         return remedy
     return f"{name} cannot be {first['input']!r}: {remedy}"

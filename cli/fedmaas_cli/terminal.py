@@ -50,9 +50,8 @@ def progress_bars() -> Iterator[Progress]:
             display.start()
         task = stages[stage]
         if done and not display.tasks[task].completed:
-            display.reset(
-                task, completed=done
-            )  # What a resumed run did earlier says nothing of its speed.
+            # What a resumed run did earlier says nothing of its speed.
+            display.reset(task, completed=done)
         display.update(task, completed=done)
 
     try:

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from fedmaas.errors import FedmaasError
 from fedmaas.learning.interface import LearnerFactory
 from fedmaas.learning.policy import Policy
 from fedmaas.population.world import World
@@ -52,6 +53,8 @@ class Embedded:
             )
             if reason is None:
                 return None
+            if not training.version:
+                raise FedmaasError(f"the run gave no result: {reason}")
             epsilon = epsilon_for(*spent) if (spent := training.spent()) else 0.0
             return Trained(Policy.from_bytes(training.result()), stored.reports(), reason, epsilon)
 

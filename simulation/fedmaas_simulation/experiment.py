@@ -13,6 +13,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fedmaas.city import load_city
+from fedmaas.errors import InputError
 from fedmaas.files import replace_file
 from fedmaas.learning.interface import LearnerFactory
 from fedmaas.learning.policy import POLICY_FILE
@@ -35,7 +36,7 @@ Progress = Callable[[str, int, int], None]
 
 
 class Interrupted(KeyboardInterrupt):
-    """Training was stopped at a checkpoint in `folder`."""
+    """The run was stopped at a checkpoint in `folder`."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__(f"stopped at a checkpoint in {folder}: the same command resumes")
@@ -64,13 +65,18 @@ def simulate(
     embedded = Embedded(world, learner)
     # The matrices are too small for threads to help, and one thread always adds in the same order.
     with claim(folder, resolved, inputs), threadpool_limits(1):
-        runs = _train(resolved, folder, trainer or embedded, embedded, progress)
-        trial = Trial(world, resolved.scoring_episodes, resolved.seed)
-        scores = _score(trial, runs, resolved.regret_weight, progress)
-        seconds = time.monotonic() - started
-        result = Result(folder, resolved, world, runs, trial.people, scores, seconds)
-        if not (folder / SUMMARY).exists():
-            _write(result)
+        try:
+            runs = _train(resolved, folder, trainer or embedded, embedded, progress)
+            if finished := (folder / SUMMARY).exists():
+                _check_reopened(folder, runs["learned"])
+            trial = Trial(world, resolved.scoring_episodes, resolved.seed)
+            scores = _score(trial, runs, resolved.regret_weight, progress)
+            seconds = time.monotonic() - started
+            result = Result(folder, resolved, world, runs, trial.people, scores, seconds)
+            if not finished:
+                _write(result)
+        except KeyboardInterrupt:
+            raise Interrupted(folder) from None
     return result
 
 
@@ -103,16 +109,26 @@ def _train(
             raise
 
     with ThreadPoolExecutor() as threads:
-        futures = {name: threads.submit(run, name, *how) for name, how in runs.items()}
         try:
+            futures = {name: threads.submit(run, name, *how) for name, how in runs.items()}
             trained = {name: future.result() for name, future in futures.items()}
         except KeyboardInterrupt:
             stop.set()
-            raise Interrupted(folder) from None
+            raise
     finished = {name: each for name, each in trained.items() if each}
     if len(finished) < len(runs):
         raise Interrupted(folder)
     return finished
+
+
+def _check_reopened(folder: Path, trained: Trained) -> None:
+    """Without its state a run is trained afresh, and other noise would give other figures."""
+    kept = folder / POLICY_FILE
+    if not kept.exists() or kept.read_bytes() != trained.policy.to_bytes():
+        raise InputError(
+            f"{folder} holds a finished run whose state or policy is gone: "
+            "read its report.html, or choose another --out"
+        )
 
 
 def _score(

@@ -65,4 +65,6 @@ def _check_same(folder: Path, settings: SimulationSettings, inputs: Mapping[str,
         if theirs.get(name, value) != value
     ] + [f"{name} differs" for name, value in inputs.items() if their_inputs.get(name) != value]
     if differences:
-        raise InputError(f"{folder} holds another run (its {differences[0]}): choose another --out")
+        raise InputError(
+            f"{folder} holds another run (its {differences[0]}): choose another --out, or delete it"
+        )

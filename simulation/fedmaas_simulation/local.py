@@ -6,6 +6,7 @@ from fedmaas.errors import FedmaasError
 from fedmaas.rounds.messages import Assignment, Refusal, Roster
 from fedmaas.rounds.participant import Participant
 from fedmaas.v1.rounds_pb2 import RoundReport
+from fedmaas_coordinator.loop import ON_SCHEDULE
 from fedmaas_coordinator.ports import Answer, Journal
 
 
@@ -44,5 +45,5 @@ class LocalJournal:
             self._progress(reports[-1].model_version)
 
     def note(self, waiting_for: str) -> None:
-        if waiting_for:
+        if waiting_for and not waiting_for.startswith(ON_SCHEDULE):
             raise FedmaasError(f"the run cannot go on: {waiting_for}")

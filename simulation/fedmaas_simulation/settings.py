@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from fedmaas.population.episode import EPISODE_CONSUMERS
 from fedmaas.run_settings import RunSettings, resolve
 from fedmaas.settings import Values
+from fedmaas_consumer.simulated import MAX_TRANSITIONS
 
 _PRESETS: Mapping[str, Values] = {"paper": {"agents": 1, "compare_biased": True}}
 
@@ -41,6 +42,16 @@ class SimulationSettings(RunSettings):
             raise ValueError(
                 f"privacy.min_cohort={self.privacy.min_cohort} needs at least as many consumers, "
                 f"not {self.consumers}"
+            )
+        if (hosted := self.blocks[0]) * self.buffer > MAX_TRANSITIONS:
+            raise ValueError(
+                f"buffer={self.buffer} for {hosted:,} consumers passes one agent's limit of "
+                f"{MAX_TRANSITIONS:,} transitions: lower buffer, or raise agents"
+            )
+        if self.sampler != "rotation" and self.consumers * self.buffer < self.samples:
+            raise ValueError(
+                f"all buffers together never hold samples={self.samples}, so nothing would be "
+                "learned: lower samples, or raise buffer or consumers"
             )
         if self.compare_biased and self.sampler != "union":
             raise ValueError("compare_biased needs sampler=union: set compare_biased=false")

@@ -1,13 +1,16 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
 
 import fedmaas
 from fedmaas.city import read_links
-from fedmaas.errors import InputError
+from fedmaas.errors import FedmaasError, InputError
 from fedmaas.settings import read_file
+from fedmaas_coordinator import loop
 from fedmaas_simulation import simulate
+from fedmaas_simulation.experiment import Interrupted
 from fedmaas_simulation.folder import claim, default_folder
 from fedmaas_simulation.settings import simulation_settings
 from tests.simulation.rig import SMALL, SMALL_PAPER
@@ -104,3 +107,43 @@ def test_the_biased_sampler_is_trained_beside_the_papers(tmp_path):
     assert result.metrics("biased")["round"].tolist() == [100, 200, 300]
     assert (result.metrics("biased")["loss"] != result.metrics()["loss"]).all()
     assert (tmp_path / "metrics_biased.csv").exists()
+
+
+def test_a_finished_run_without_its_state_shows_no_other_figures_than_its_own(finished, tmp_path):
+    shutil.copytree(finished.folder, tmp_path / "run", ignore=shutil.ignore_patterns("state"))
+    before = contents(tmp_path / "run")
+    with pytest.raises(InputError, match="state or policy is gone"):
+        simulate(SMALL, out=tmp_path / "run")
+    assert contents(tmp_path / "run") == before
+
+
+def test_a_long_interval_is_waited_out_and_ctrl_c_while_scoring_says_how_to_resume(
+    tmp_path, monkeypatch
+):
+    def progress(stage, done, size):
+        if stage == "scoring":
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "_NOTED_WAIT", 0)
+    with pytest.raises(Interrupted, match="the same command resumes"):
+        simulate(SMALL | {"rounds": 2, "round_interval": 0.2}, out=tmp_path, progress=progress)
+
+
+def test_a_run_that_applied_no_round_is_not_scored_as_learned(tmp_path):
+    with pytest.raises(FedmaasError, match="no result: the consumers' privacy budgets are spent"):
+        simulate(SMALL | {"consumer_budget": 0.01}, out=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"buffer": 100_000}, "lower buffer, or raise agents"),
+        (SMALL_PAPER | {"buffer": 2}, "nothing would be learned"),
+        ({"weight_grid": 0.3}, "weight_grid cannot be 0.3"),
+        ({"learning.actor_layers": "16,16"}, "list in brackets"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused_before_a_folder_is_made(tmp_path, values, words):
+    with pytest.raises(InputError, match=words):
+        simulate(values, out=tmp_path / "run")
+    assert not list(tmp_path.iterdir())

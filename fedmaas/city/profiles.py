@@ -46,4 +46,4 @@ def write_profiles(profiles: Profiles, path: Path) -> None:
 def count_profiles(columns: tuple[str, ...], values: Floats, counts: Floats) -> Profiles:
     """Merge equal rows, so that the table keeps no trace of who came where in the source."""
     distinct, row = np.unique(values.round(6), axis=0, return_inverse=True)
-    return Profiles(columns, distinct, np.bincount(row, counts))
+    return Profiles(columns, distinct, np.bincount(row, counts).astype(np.float64))

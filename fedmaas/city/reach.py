@@ -21,7 +21,7 @@ def connected(network: Network, origins: Ints, destinations: Ints) -> Bools:
 
 
 def _reached(start: int, tails: Ints, heads: Ints, places: int) -> Bools:
-    reached = np.arange(places) == start
+    reached: Bools = np.arange(places) == start
     while (leaving := reached[tails] & ~reached[heads]).any():
         reached[heads[leaving]] = True
     return reached

@@ -27,7 +27,7 @@ MAX_CELLS = 100_000_000
 """The most that `Table.read` brings into memory. `Table.scan` has no limit."""
 _SAMPLE_CELLS = 20_000
 """The first cells, which settle the decimal mark and whether dates end in the year."""
-_EMPTY = {Text: "", Number: np.nan, Time: np.datetime64("NaT")}
+_EMPTY: dict[type[Column], Any] = {Text: "", Number: np.nan, Time: np.datetime64("NaT")}
 
 
 def read_table(path: Path | str, columns: Columns) -> dict[str, NDArray[Any]]:

@@ -171,7 +171,8 @@ def test_every_published_source_builds_and_trains(build, data, tmp_path, source)
         city = build(gtfs=[data / f"gtfs/{source}.zip"])
     else:
         city = build(zones=data / "zones/taxi_zones.zip", trips=[data / "trips" / source])
-    save_city(city, tmp_path)
-    result = simulate({"city": str(tmp_path), "rounds": 20, "scoring_episodes": 20})
+    save_city(city, tmp_path / "city")
+    values = {"city": str(tmp_path / "city"), "rounds": 20, "scoring_episodes": 20}
+    result = simulate(values, out=tmp_path / "run")
     policies = result.summary["policies"]
     assert policies["learned"]["satisfaction"] > policies["random"]["satisfaction"]

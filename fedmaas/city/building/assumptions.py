@@ -53,8 +53,8 @@ class Zones(Settings):
 class Stations(Settings):
     merge_metres: Positive = 150
     """Without zones, stops this close are one place."""
-    most: Annotated[int, Field(ge=2, le=3_000)] = 500
-    """The distance grows until there are no more places than this."""
+    most: Annotated[int, Field(ge=2, le=3_000)] = 150
+    """The distance grows until no more places remain. More of them make simulations slower."""
 
 
 class Trips(Settings):

@@ -89,8 +89,8 @@ def _rides(timetable: Timetable, place_of: Ints, from_centre: Floats) -> Iterato
         visits = np.split(inside, np.flatnonzero(np.diff(place_of[run.stops[inside]])) + 1)
         if len(visits) > 1:
             calls = [visit[from_centre[run.stops[visit]].argmin()] for visit in visits]
-            boards = [run.boards[visit].any() for visit in visits[:-1]]
-            alights = [run.alights[visit].any() for visit in visits[1:]]
+            boards = [bool(run.boards[visit].any()) for visit in visits[:-1]]
+            alights = [bool(run.alights[visit].any()) for visit in visits[1:]]
             places = place_of[run.stops[calls]].tolist()
             yield _Ride(run, calls, places, [*boards, False], [False, *alights])
 

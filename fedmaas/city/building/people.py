@@ -93,7 +93,7 @@ def _own_traits(table: Table, names: list[str], note: Note) -> Iterator[tuple[st
 
 
 def _scaled(trait: str, values: Floats, note: Note) -> Floats:
-    low, high = np.nanmin(values), np.nanmax(values)
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
     if low >= 0 and high <= 1:
         return values
     if trait == "age":

@@ -52,7 +52,7 @@ def places_from_stations(
         km=km,
         streets=streets,
         roads=roads,
-        sizes=np.bincount(group, calls[served]),
+        sizes=np.bincount(group, calls[served]).astype(np.float64),
         aliases={stop: place for stop, place in zip(ids, place_of, strict=True) if place >= 0},
     )
     return places, list(np.split(place_of, offsets[1:-1]))

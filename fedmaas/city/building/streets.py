@@ -20,14 +20,12 @@ def add_streets(
         minutes = Tariff(0, 60 * km / mode.speed)
         price = Tariff(fare * mode.flat_fare, fare * mode.fare_per_km * km)
         if name == "taxi":
-            minutes = _fitted(
-                "times", pairs, Tariff(0, minutes.links), trips and trips.minutes, note
-            )
-            price = _fitted("fares", pairs, price, trips and trips.fares, note)
+            minutes = _fitted("times", pairs, minutes, trips.minutes if trips else None, note)
+            price = _fitted("fares", pairs, price, trips.fares if trips else None, note)
 
         on_board = list(places.names)
         if name != "walk":
-            for place in pairs.any(axis=1).nonzero()[0]:
+            for place in np.flatnonzero(pairs.any(axis=1)).tolist():
                 ground, on_board[place] = places.names[place], draft.aboard(place, name)
                 wait = mode.boarding_minutes
                 draft.add(

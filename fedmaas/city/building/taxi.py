@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 from scipy.sparse.linalg import lsqr
 
-from fedmaas.arrays import Bools, Floats
+from fedmaas.arrays import Bools, Floats, Ints
 from fedmaas.city.building.trips import Observed
 
 # Standard deviations of logarithms: of one trip about its pair's mean, of that mean about any sum
@@ -62,7 +62,7 @@ def fit(roads: Bools, assumed: Tariff, observed: Observed) -> tuple[Tariff, floa
     return tariff, float(np.quantile(errors, 0.5, weights=records, method="inverted_cdf"))
 
 
-def _cheapest_paths(roads: Bools, lengths: Floats, pairs: Floats) -> sparse.csr_array:
+def _cheapest_paths(roads: Bools, lengths: Floats, pairs: Ints) -> sparse.csr_array:
     """(pairs, roads) ones where a pair's path takes a road."""
     ends = roads.nonzero()
     road = np.zeros(roads.shape, np.int32)

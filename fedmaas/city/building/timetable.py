@@ -128,7 +128,7 @@ def _read_routes(feed: Feed) -> dict[str, Route]:
 
 def _read_frequencies(feed: Feed) -> dict[str, list[float]]:
     """The start of each repeat of the trips that are given by headway."""
-    starts = defaultdict(list)
+    starts: defaultdict[str, list[float]] = defaultdict(list)
     times = map(Text, ("trip_id", "start_time", "end_time"))
     for trip, start, end, headway in dict.fromkeys(
         feed.rows("frequencies.txt", *times, Number("headway_secs", minimum=10))
@@ -187,6 +187,7 @@ def _stop_times(feed: Feed) -> Iterator[tuple[Any, ...]]:
             "SELECT trip_id, stop_id, coalesce(departure_time, arrival_time, ''), "
             "pickup_type, drop_off_type FROM calls ORDER BY trip_id, stop_sequence",
         )
+        assert ordered is not None
         yield from ordered.iter_rows()
 
 

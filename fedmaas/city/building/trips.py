@@ -77,8 +77,9 @@ def read_trips(path: Path, options: Trips) -> TripFile:
         if fact not in headings
     ]
     with table.scan(columns) as relation:
-        records = relation.project(", ".join(["*", *absent]))
-        origins, destinations, *sums = records.query("records", _SUMS).fetchnumpy().values()
+        summed = relation.project(", ".join(["*", *absent])).query("records", _SUMS)
+        assert summed is not None
+        origins, destinations, *sums = summed.fetchnumpy().values()
     if len(origins) > MAX_PAIRS:
         raise InputError(
             f"{path} has over {MAX_PAIRS:,} pairs of places: name zones, not addresses"
@@ -136,7 +137,9 @@ def total_by_pair(files: Sequence[TripFile], index: Mapping[str, int], note: Not
         sums.append(file.sums[kept])
 
     distinct, row = np.unique(np.concatenate(ends), axis=0, return_inverse=True)
-    trips, timed, minutes, paid, fares = (np.bincount(row, c) for c in np.concatenate(sums).T)
+    trips, timed, minutes, paid, fares = (
+        np.bincount(row, column).astype(np.float64) for column in np.concatenate(sums).T
+    )
 
     def observed(records: Floats, logs: Floats) -> Observed:
         seen = records > 0

@@ -87,7 +87,7 @@ def read_zones(path: Path, options: Zones, visited: Collection[str], note: Note)
         return found
 
     centres = shapely.get_coordinates(shapely.centroid(shapes))
-    positions = np.column_stack(plane(*centres.T, inverse=True))
+    positions = np.column_stack(plane(centres[:, 0], centres[:, 1], inverse=True))
     return Places(
         names=tuple(names),
         labels=tuple(label_of[name] or name for name in names),

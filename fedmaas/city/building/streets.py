@@ -1,5 +1,7 @@
 """Links for the modes without a timetable: walking, shared bikes and taxis."""
 
+import numpy as np
+
 from fedmaas.arrays import Bools
 from fedmaas.city.building.assumptions import Assumptions, Note, StreetMode
 from fedmaas.city.building.draft import Draft

@@ -81,6 +81,19 @@ class Network:
         return routes.get(destination, [])
 
 
+def typical_amount(tails: Ints, amounts: Floats) -> float:
+    """The size of the (links,) amounts that journeys meet, or zero if all are zero.
+
+    Tolerances are shares of it. The median will not do alone: in a table with a row for every pair
+    of places, most rows hold a huge number that stands for no link.
+    """
+    if not (positive := amounts > 0).any():
+        return 0.0
+    least_out = np.full(tails.max() + 1, np.inf)
+    np.minimum.at(least_out, tails[positive], amounts[positive])
+    return float(min(np.median(amounts[positive]), 100 * np.median(least_out[least_out < np.inf])))
+
+
 def check_amounts(
     table: str, columns: Sequence[str], values: Floats | Ints, largest: float = LARGEST
 ) -> None:

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from fedmaas.arrays import Floats, Ints
 from fedmaas.errors import FedmaasError, InputError
-from fedmaas.planning.network import Network
+from fedmaas.planning.network import Network, typical_amount
 from fedmaas.planning.plans import Plan, Reason
 from fedmaas.planning.requests import checked_requests
 
@@ -52,7 +52,7 @@ def _solve(network: Network, origins: Ints, destinations: Ints, costs: Floats) -
     incidence, ends = at[network.tails] - at[network.heads], at[origins] - at[destinations]
     x = cp.Variable(costs.shape, boolean=True)  # equation 1
     # HiGHS's tolerances are absolute, so the unit of cost must not reach it.
-    unit = np.median(costs[costs > 0]) if costs.any() else 1.0
+    unit = typical_amount(np.tile(network.tails, len(costs)), costs.ravel()) or 1.0
     cost = cp.Minimize(multiply(costs / unit, x).sum())  # equation 2
     seats = x.sum(axis=0) <= network.capacity  # equation 4
     # Equation 3, summed over the providers so that a journey may change between them.

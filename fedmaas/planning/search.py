@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from fedmaas.arrays import Floats, Ints
+from fedmaas.planning.network import typical_amount
 
 Triple: TypeAlias = tuple[float, float, float]
 Guide: TypeAlias = tuple[Floats, tuple[int, int, int], Triple]
@@ -52,8 +53,10 @@ def build_graph(places: int, tails: Ints, heads: Ints, utilities: Floats) -> Gra
     pair_of_link = tails * places + heads
     link = np.argsort(pair_of_link, kind="stable")
     pairs, first_link = np.unique(pair_of_link[link], return_index=True)
-    positive = [column[column > 0] for column in utilities.T]
-    sizes = [(np.median(x), 1 / max(x.max(), 1e-15)) if len(x) else (0.0, 0.0) for x in positive]
+    sizes = [
+        (typical_amount(tails, column), 1 / max(column.max(), 1e-15) if column.any() else 0.0)
+        for column in utilities.T
+    ]
     return Graph(
         # Unsigned indices spare the compiled code a test for counting from the end.
         first_pair=np.searchsorted(pairs, np.arange(places + 1) * places).astype(np.uint32),

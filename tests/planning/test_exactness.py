@@ -118,6 +118,20 @@ def test_the_unit_of_cost_changes_no_journey(unit):
     )
 
 
+@pytest.mark.parametrize("capacity", [2, 14])
+def test_a_huge_time_that_stands_for_no_link_changes_no_cost(capacity):
+    # A table made from a matrix has a row for every pair, so most of its links are such.
+    network, *trips = crowded_grid(4, 14, capacity, seed=1)
+    real = zip(network.tails, network.heads, network.attributes, network.capacity, strict=True)
+    filled = network_of(
+        *((f"{a}", f"{b}", (1e12, 0, 0), 1) for a in range(16) for b in range(16)),
+        *((f"{a}", f"{b}", tuple(figures), seats) for a, b, figures, seats in real),
+    )
+    best = Planner(network).plan(*trips)
+    assert best.served.all()
+    assert plan_exactly(filled, *trips).objective == pytest.approx(best.objective, rel=1e-7)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_the_methods_for_large_networks_and_batches_are_exact_too(monkeypatch, seed):
     monkeypatch.setattr(bounds, "MOST_WORK", 0)

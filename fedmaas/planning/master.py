@@ -18,6 +18,8 @@ from fedmaas.planning.highs import Status, Stopped, new_solver, run
 
 WHOLE = 1e-6
 DEVEX = 1
+PRIMAL_IF_FEASIBLE = 0
+"""New paths leave the last solution feasible, and the primal simplex method goes on from it."""
 Basis = highspy.HighsBasisStatus
 
 
@@ -36,6 +38,7 @@ class Master:
         self._lp = new_solver(
             presolve="off",
             dual_feasibility_tolerance=1e-9,
+            simplex_strategy=PRIMAL_IF_FEASIBLE,
             simplex_scale_strategy=0,
             simplex_dual_edge_weight_strategy=DEVEX,
         )

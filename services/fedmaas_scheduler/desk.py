@@ -97,7 +97,7 @@ class Desk:
                 answers |= self._recall_or_refuse(untimely)
             for slot, rivals in slots.items():
                 self._sell(slot, slot + self._slot_seconds + KEEP_SECONDS - now, rivals, answers)
-        except Unavailable as error:
+        except FedmaasError as error:  # Those already sold still get their journeys.
             return [answers.get(request, error) for request in requests]
         return [answers[request] for request in requests]
 

@@ -8,6 +8,7 @@ from fedmaas.planning.plans import Reason
 from fedmaas_scheduler.batching import Batcher
 from fedmaas_scheduler.desk import Desk
 from fedmaas_scheduler.request import LiveRequest
+from fedmaas_scheduler.seats.sqlite import SqliteSeats
 from tests.planning.networks import network_of
 
 FAST, SLOW = ("a", "b", (1, 0, 5), 1), ("a", "b", (9, 0, 6), 1)
@@ -96,6 +97,19 @@ def test_one_bad_request_fails_no_other():
     assert (unknown.reason, journey.time, retry) == (Reason.UNKNOWN_PLACE, 1, journey)
     assert [type(answer) for answer in refused] == [InputError] * 4
     assert book(desk).time == 9
+
+
+def test_a_failure_in_one_slot_hides_no_journey_sold_in_another(monkeypatch):
+    desk, reserve = Desk(NETWORK, clock=lambda: NOW), SqliteSeats.reserve
+
+    def only_now(seats, reservation):
+        if reservation.slot > NOW:
+            raise FedmaasError("broken")
+        return reserve(seats, reservation)
+
+    monkeypatch.setattr(SqliteSeats, "reserve", only_now)
+    sold, failed = desk.book_all([request(), request(departure=NOW + 900)])
+    assert (sold.time, str(failed)) == (1, "broken")
 
 
 @pytest.mark.parametrize(

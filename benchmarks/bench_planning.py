@@ -1,6 +1,6 @@
 """The planner beside CVXPY and beside HiGHS on the arc formulation, and at city scale.
 
-`python -m benchmarks.bench_planning --full` adds the peer's slowest cases and the hardest batches.
+`python -m benchmarks.bench_planning --full` lets the peer finish, and adds the hardest batches.
 """
 
 import resource
@@ -24,7 +24,6 @@ from fedmaas.planning.planner import Planner, warm_up
 
 Requests = tuple[np.ndarray, np.ndarray, np.ndarray]
 T = TypeVar("T")
-PEER_SECONDS = 600.0
 
 
 def demand(city: City, n: int, seed: int = 0) -> Requests:
@@ -46,7 +45,7 @@ def manhattan(n: int, capacity: int, crowd: bool, seed: int) -> tuple[Network, R
     return network, (origins, destinations, weights)
 
 
-def arc_ilp(network: Network, requests: Requests) -> tuple[int, float] | None:
+def arc_ilp(network: Network, requests: Requests, limit: float) -> tuple[int, float] | None:
     """The served count and cost from one HiGHS run. Refusing costs more than any plan here."""
     origins, destinations, weights = requests
     n, links = len(origins), len(network.tails)
@@ -68,7 +67,7 @@ def arc_ilp(network: Network, requests: Requests) -> tuple[int, float] | None:
     entries = model.a_matrix_
     entries.start_, entries.index_, entries.value_ = matrix.indptr, matrix.indices, matrix.data
     solver = highspy.Highs()
-    for option in ("output_flag", False), ("mip_rel_gap", 0.0), ("time_limit", PEER_SECONDS):
+    for option in ("output_flag", False), ("mip_rel_gap", 0.0), ("time_limit", limit):
         solver.setOptionValue(*option)
     solver.passModel(model)
     solver.run()
@@ -106,7 +105,7 @@ def fitting() -> None:
     print_table("Ten requests that fit", header, rows)
 
 
-def contended(n: int, capacity: int, crowd: bool, with_peer: bool) -> tuple[object, ...]:
+def contended(n: int, capacity: int, crowd: bool, peer_limit: float) -> tuple[object, ...]:
     """Five draws show the spread. The peer solves the one that is our median."""
     draws = []
     for seed in range(5):
@@ -118,8 +117,8 @@ def contended(n: int, capacity: int, crowd: bool, with_peer: bool) -> tuple[obje
     draws.sort(key=lambda draw: draw[0])
     ours, plan, requests = draws[2]
     served, versus = int(plan.served.sum()), ("", "")
-    if with_peer:
-        answer, peer = once(partial(arc_ilp, network, requests))
+    if peer_limit:
+        answer, peer = once(partial(arc_ilp, network, requests, peer_limit))
         assert answer is None or np.allclose(answer, (served, plan.objective), rtol=1e-7, atol=0)
         over = "over " if answer is None else ""
         versus = over + duration(peer), f"{over}{peer / ours:,.0f}"
@@ -175,9 +174,10 @@ def main() -> None:
             processes.map(hard, *zip(*cases, strict=True)),
         )
     fitting()
-    sizes = [(50, 3, False, True), (200, 8, False, True), (500, 8, False, full)]
-    sizes += [(5000, 60, False, False), (50, 1, True, True), (200, 3, True, full)]
-    sizes += [(500, 8, True, full), (5000, 60, True, False)]
+    limit = 600 if full else 20  # Where the peer is stopped, the ratio is a lower bound.
+    sizes = [(50, 3, False, limit), (200, 8, False, limit), (500, 8, False, limit)]
+    sizes += [(5000, 60, False, 0), (50, 1, True, limit), (200, 3, True, limit)]
+    sizes += [(500, 8, True, limit), (5000, 60, True, 0)]
     header = "requests", "capacity", "unserved", "fedmaas, median", "slowest of 5", "largest gap"
     header += "highspy, arc ILP", "times faster"
     print_table("Contended requests on manhattan", header, (contended(*size) for size in sizes))

@@ -8,8 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from fedmaas.client import Client
+from fedmaas.errors import FedmaasError, InputError
 from fedmaas.rpc.certificates import Authority
 from fedmaas.rpc.roles import Role
+from fedmaas_coordinator.loop import PAUSED
+from fedmaas_coordinator.recipes import KINDS
+from fedmaas_coordinator.store.lease import take_lease
+from fedmaas_coordinator.store.runs import Runs
 from fedmaas_keeper.keeper import Keeper
 from fedmaas_simulation.embedded import agent_limits
 from fedmaas_simulation.remote import Watch, request_id
@@ -35,20 +40,45 @@ class Processes:
         progress: Callable[[int], None],
     ) -> Trained | None:
         folder = state.parent.parent
+        if self.store:
+            _check_free(self.store, request_id(state))
         with Supervisor(folder) as supervisor:
             deployment = _Deployment(supervisor, state, folder / "certs")
             address = deployment.start(settings, self.store, PROVIDERS if self.forecasters else ())
             operator = deployment.authority.issue(folder / "certs" / "operator", Role.OPERATOR)
             with Client(address, operator) as client:
                 run = client.start_run(settings.run.model_dump(), request_id=deployment.id)
-                watches = [Watch(client, run, progress)]
+                watches, earlier = [Watch(client, run, progress)], run.reason
                 if self.forecasters:
                     run = client.start_run(
                         {"nodes": len(PROVIDERS)}, "forecast", f"{deployment.id}-forecast"
                     )
                     watches.append(Watch(client, run, lambda _: None))
-                ended = all(watch.wait(stop, supervisor.check) for watch in watches)
-                return watches[0].trained() if ended else None
+
+                def check() -> None:
+                    """Nobody else will come, so a pause ends the run as it does in one process."""
+                    supervisor.check()
+                    if (reason := watches[0].run.reason).startswith(PAUSED) and reason != earlier:
+                        raise FedmaasError(f"the run cannot go on: {reason}")
+
+                if all(watch.wait(stop, check) for watch in watches):
+                    return watches[0].trained()
+            supervisor.close(first="coordinator")  # Its open round has cost budget already.
+            return None
+
+
+def _check_free(store: str, own: str) -> None:
+    """The new coordinator would drive whatever run waits in Redis, with this one's agents."""
+    from fedmaas_coordinator.store.redis import RedisRecords  # A tenth of a second to import.
+
+    remedy = "give --store another database number, or leave it out to use SQLite"
+    with closing(RedisRecords(store)) as records:
+        runs = Runs(records)
+        for run_id in filter(None, map(runs.first_in_line, KINDS)):
+            if not runs.get(run_id).request_id.startswith(own):
+                raise InputError(f"this Redis holds another unfinished run, {run_id}: {remedy}")
+        if not take_lease(records, own, 0, reclaim=True):
+            raise InputError(f"another coordinator is using this Redis: {remedy}")
 
 
 class _Deployment:

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -81,10 +82,15 @@ class Supervisor:
         if self._failure:
             raise FedmaasError(self._failure)
 
-    def close(self) -> None:
+    def close(self, first: str | None = None) -> None:
+        """End them all. The one named `first` drains while the others still answer it."""
         with self._changed:
             self._closing.set()
             processes = list(self._processes.values())
+        if first:
+            self._processes[first].terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self._processes[first].wait(STOP_SECONDS)
         for process in processes:
             process.terminate()
         deadline = time.monotonic() + STOP_SECONDS

@@ -15,9 +15,15 @@ import numpy as np
 import pytest
 
 from fedmaas import Client
+from fedmaas.errors import FedmaasError, InputError, Unavailable
 from fedmaas.privacy.accounting import epsilon_for
 from fedmaas.tables import Number, read_table
+from fedmaas.v1.rounds_pb2 import RUN_KIND_POLICY
+from fedmaas_coordinator.store.lease import take_lease
+from fedmaas_coordinator.store.redis import RedisRecords
+from fedmaas_coordinator.store.runs import Runs
 from fedmaas_simulation import simulate
+from fedmaas_simulation.processes import Processes
 from tests.rpc.harness import eventually
 from tests.simulation.rig import SMALL, SMALL_PAPER, flags
 
@@ -95,7 +101,28 @@ def test_ctrl_c_drains_and_the_same_command_resumes(tmp_path):
     assert not any(alive(each["pid"]) for each in endpoints(tmp_path).values())
     with up(tmp_path, values) as process:
         assert process.wait() == 0
-    assert json.loads((tmp_path / "summary.json").read_text())["rounds"] >= 29
+    assert json.loads((tmp_path / "summary.json").read_text())["rounds"] == 30
+
+
+def test_a_redis_that_is_away_or_in_use_is_refused_before_anything_starts(tmp_path, redis_server):
+    trainer = Processes(redis_server.url)
+    with closing(RedisRecords(redis_server.url)) as records:
+        take_lease(records, "another", 300)
+        with pytest.raises(InputError, match="another coordinator"):
+            simulate(SMALL, out=tmp_path, trainer=trainer)
+        Runs(records).start("another", RUN_KIND_POLICY, "{}")
+        with pytest.raises(InputError, match="another unfinished run"):
+            simulate(SMALL, out=tmp_path, trainer=trainer)
+    redis_server.kill()
+    with pytest.raises(Unavailable, match="cannot use the run store in Redis"):
+        simulate(SMALL, out=tmp_path, trainer=trainer)
+    assert not endpoints(tmp_path)
+
+
+def test_a_run_that_pauses_ends_with_the_reason_as_it_does_in_one_process(tmp_path):
+    values = SMALL | {"dropout": 0.9, "privacy.min_cohort": 60, "agents": 1}
+    with pytest.raises(FedmaasError, match="cannot go on: paused after 3 abandoned rounds"):
+        simulate(values, out=tmp_path, trainer=Processes())
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.long) for n in (1, 2, 3))])

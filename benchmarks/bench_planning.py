@@ -162,10 +162,10 @@ def main() -> None:
     full = "--full" in sys.argv
     warm_up()
     # First, because a child's peak memory starts from its parent's.
-    cases = [("grid", 2000, 20, False), ("random", 2000, 2, False)]
-    cases += [("random", 2000, 2, True)]
+    cases = [("grid", 2000, 20, False), ("grid", 2000, 20, True)]
+    cases += [("random", 2000, 2, False), ("random", 2000, 2, True)]
     if full:
-        cases += [("grid", 2000, 20, True), ("grid", 2000, 8, False)]
+        cases += [("grid", 2000, 8, False)]
         cases += [("manhattan", 500, 3, False), ("manhattan", 500, 1, False)]
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as processes:
         print_table(
@@ -174,7 +174,7 @@ def main() -> None:
             processes.map(hard, *zip(*cases, strict=True)),
         )
     fitting()
-    limit = 600 if full else 20  # Where the peer is stopped, the ratio is a lower bound.
+    limit = 600 if full else 15  # Where the peer is stopped, the ratio is a lower bound.
     sizes = [(50, 3, False, limit), (200, 8, False, limit), (500, 8, False, limit)]
     sizes += [(5000, 60, False, 0), (50, 1, True, limit), (200, 3, True, limit)]
     sizes += [(500, 8, True, limit), (5000, 60, True, 0)]

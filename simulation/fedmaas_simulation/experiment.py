@@ -135,7 +135,7 @@ def _score(
     trial: Trial, runs: Mapping[str, Trained], regret_weight: float, progress: Progress
 ) -> dict[str, Score]:
     policies = {name: run.policy for name, run in runs.items()} | baselines(trial, regret_weight)
-    scores = {}
+    scores: dict[str, Score] = {}
     for name, policy in policies.items():
         progress("scoring", len(scores), len(policies))
         scores[name] = trial.score(policy)
@@ -162,9 +162,11 @@ def _write(result: Result) -> None:
 
 def _fingerprint(world: World) -> str:
     network, city = world.network, world.city
-    parts = (network.tails, network.heads, network.attributes, network.cost, network.capacity)
-    parts += (network.scales, city.demand.origins, city.demand.destinations, city.demand.trips)
-    parts += (city.profiles.values, city.profiles.counts)
+    parts = (
+        *(network.tails, network.heads, network.attributes, network.cost, network.capacity),
+        *(network.scales, city.demand.origins, city.demand.destinations, city.demand.trips),
+        *(city.profiles.values, city.profiles.counts),
+    )
     return hashlib.sha256(b"".join(np.asarray(part, "<f8").tobytes() for part in parts)).hexdigest()
 
 

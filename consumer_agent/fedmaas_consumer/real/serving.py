@@ -18,9 +18,9 @@ _GRID = weight_grid(_STEPS)
 
 
 class Exploration(Settings):
-    chance: float = Field(0.5, ge=0, le=1)
+    chance: float = Field(default=0.5, ge=0, le=1)
     """The share of trips whose weights are varied, so that there is something to learn from."""
-    radius: float = Field(0.3, ge=0, le=1)
+    radius: float = Field(default=0.3, ge=0, le=1)
     """The most that any of the three weights, which sum to 1, then moves."""
 
 

@@ -132,3 +132,7 @@ def _build(folder: Path, rows: int, suffix: str) -> list[str]:
         duration(usage.ru_utime + usage.ru_stime),
         f"{usage.ru_maxrss / (1e6 if sys.platform == 'darwin' else 1e3):,.0f} MB",
     ]
+
+
+if __name__ == "__main__":
+    main()

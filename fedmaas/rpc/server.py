@@ -65,7 +65,7 @@ async def serving(
     health, streams = Health(ready, [api.name for api in apis]), Streams()
     async with AsyncExitStack() as stack:
         metrics = await stack.enter_async_context(monitoring(config.metrics, health))
-        server = _assemble(config, [*apis, health.api], streams)
+        server = _assemble(config, role, [*apis, health.api], streams)
         address = _bind(server, config.listen, credentials)
         tasks = [asyncio.create_task(start()) for start in background]
         stack.push_async_callback(_cancel, tasks)
@@ -81,7 +81,9 @@ async def serving(
             await server.stop(config.drain_seconds)
 
 
-def _assemble(config: ServiceSettings, apis: Sequence[Api], streams: Streams) -> grpc.aio.Server:
+def _assemble(
+    config: ServiceSettings, role: Role, apis: Sequence[Api], streams: Streams
+) -> grpc.aio.Server:
     options = {
         **KEEPALIVE,
         "grpc.keepalive_permit_without_calls": 1,
@@ -90,6 +92,9 @@ def _assemble(config: ServiceSettings, apis: Sequence[Api], streams: Streams) ->
         # Otherwise a second service binds the same port silently, and takes half of the calls.
         "grpc.so_reuseport": 0,
     }
+    if role is Role.SCHEDULER:
+        # A client looks for new replicas only when a connection ends. Calls under way are not cut.
+        options["grpc.max_connection_age_ms"] = 30_000
     server = grpc.aio.server(options=list(options.items()))
     server.add_generic_rpc_handlers(
         [grpc.method_handlers_generic_handler(api.name, handlers(api, streams)) for api in apis]

@@ -3,7 +3,6 @@
 import importlib
 import re
 import tomllib
-from collections import defaultdict
 from functools import cache
 
 import pytest
@@ -18,7 +17,6 @@ from fedmaas_simulation.cluster.credentials import CERTIFICATES
 from fedmaas_simulation.settings import simulation_settings
 from tests.deploy.sources import DEPLOY, IMAGE, OVERLAYS, ROOT, SIMULATIONS, render
 
-NAME = "app.kubernetes.io/name"
 GIVEN = {"url": "redis://redis:6379/0", "public-keys": "ab" * 32, "addresses": "keeper:7402"}
 
 
@@ -27,12 +25,16 @@ def rendered(program):
     return cache(lambda overlay=".": render(program("kubectl"), DEPLOY / overlay))
 
 
-def pods(objects):
+def templates(objects):
     return {
-        name: each["spec"]["template"]["spec"]
+        name: each["spec"]["template"]
         for (kind, name), each in objects.items()
         if kind in ("Deployment", "StatefulSet", "Job")
     }
+
+
+def pods(objects):
+    return {name: template["spec"] for name, template in templates(objects).items()}
 
 
 def config_map(objects, reference):
@@ -134,21 +136,23 @@ def test_no_pod_can_name_the_volume_of_another(rendered):
         assert {"name": claim["metadata"]["name"], "mountPath": "/data"} in mounts
 
 
-def test_the_network_policies_let_through_only_the_calls_between_roles(rendered):
-    policies = [each["spec"] for (kind, _), each in rendered().items() if kind == "NetworkPolicy"]
-    ports = {
-        name: {
-            port["containerPort"] for each in pod["containers"] for port in each.get("ports", [])
-        }
-        for name, pod in pods(rendered()).items()
-    }
+def allowed_calls(objects):
+    """By server and port, the pods and the other namespaces that the network policies let in."""
+    policies = [each["spec"] for (kind, _), each in objects.items() if kind == "NetworkPolicy"]
     outside = ["fedmaas/operator", "fedmaas/app", "fedmaas/monitoring", "any other namespace"]
 
     def selects(peer, who):
         if who in outside:
             return who in peer.get("namespaceSelector", {}).get("matchLabels", {})
-        labels = peer.get("podSelector", {"matchLabels": None}).get("matchLabels", {})
-        return labels in ({}, {NAME: who})
+        labels, selector = templates(objects)[who]["metadata"]["labels"], peer.get("podSelector")
+        return (
+            selector is not None
+            and selector.get("matchLabels", {}).items() <= labels.items()
+            and all(
+                (labels.get(each["key"]) in each["values"]) == (each["operator"] == "In")
+                for each in selector.get("matchExpressions", [])
+            )
+        )
 
     def lets(own, direction, side, other, port):
         applying = [p for p in policies if selects(p, own) and direction in p["policyTypes"]]
@@ -159,14 +163,28 @@ def test_the_network_policies_let_through_only_the_calls_between_roles(rendered)
             for rule in policy.get(direction.lower(), [])
         )
 
-    calls = defaultdict(set)
-    for server, port in ((name, port) for name in ports for port in ports[name]):
-        calls["metrics" if port == 9400 else server] |= {
+    return {
+        (server, port): {
             client
-            for client in [*ports, *outside]
+            for client in [*pods(objects), *outside]
             if lets(server, "Ingress", "from", client, port)
-            and (client in outside or lets(client, "Egress", "to", server, port))
+            and lets(client, "Egress", "to", server, port)
         }
+        for server, pod in pods(objects).items()
+        for container in pod["containers"]
+        for port in (each["containerPort"] for each in container.get("ports", []))
+    }
+
+
+def test_nobody_may_read_the_metrics_of_an_agent_of_real_consumers(rendered):
+    assert allowed_calls(rendered("overlays/pilot"))["agent", 9400] == set()
+
+
+def test_the_network_policies_let_through_only_the_calls_between_roles(rendered):
+    allowed = allowed_calls(rendered())
+    for (_, port), clients in allowed.items():
+        assert port != 9400 or clients == {"prometheus", "fedmaas/monitoring"}
+    calls = {server: clients for (server, port), clients in allowed.items() if port != 9400}
     assert calls == {
         "coordinator": {"agent", "forecaster", "simulation", "fedmaas/operator"},
         "scheduler": {"agent", "fedmaas/operator"},
@@ -176,5 +194,4 @@ def test_the_network_policies_let_through_only_the_calls_between_roles(rendered)
         "redis": {"coordinator", "scheduler"},
         "prometheus": {"grafana"},
         "grafana": {"prometheus"},
-        "metrics": {"prometheus", "fedmaas/monitoring"},
     }

@@ -20,7 +20,8 @@ apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: metrics}
 spec:
-  podSelector: {}
+  podSelector:
+    matchExpressions: [{key: fedmaas/consumers, operator: NotIn, values: [real]}]
   policyTypes: [Ingress]
   ingress:
     - ports: [{port: 9400}]

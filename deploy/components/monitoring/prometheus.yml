@@ -7,7 +7,7 @@ scrape_configs:
     kubernetes_sd_configs:
       - role: pod
         namespaces: {own_namespace: true}
-        selectors: [{role: pod, label: app.kubernetes.io/part-of=fedmaas}]
+        selectors: [{role: pod, label: "app.kubernetes.io/part-of=fedmaas,fedmaas/consumers!=real"}]
     relabel_configs:
       - {source_labels: [__meta_kubernetes_pod_container_port_name], regex: metrics, action: keep}
       - {source_labels: [__meta_kubernetes_pod_phase], regex: Running, action: keep}

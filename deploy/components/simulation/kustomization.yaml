@@ -23,3 +23,6 @@ patches:
           spec:
             containers:
               - {name: fedmaas, envFrom: [{configMapRef: {name: world}}]}
+  - target: {kind: StatefulSet, name: agent}
+    patch: |
+      - {op: add, path: /spec/template/metadata/labels/fedmaas~1consumers, value: simulated}

@@ -70,6 +70,30 @@ def test_zone_fares_grow_with_the_zones_crossed(build, feed, journey):
     assert [journey(city, *ends).price for ends in ("AB", "AC", "BC", "CD")] == [2, 5, 5, 2]
 
 
+def test_a_fare_for_the_zones_passed_needs_all_of_them(build, feed, journey):
+    gtfs = feed(
+        fare_attributes="fare_id,price,currency_type\ninner,2,EUR\nouter,3,EUR\nboth,5,EUR\n",
+        fare_rules="fare_id,contains_id\ninner,1\nouter,2\nboth,1\nboth,2\n",
+    )
+    city = build(TRANSIT_ONLY, gtfs=gtfs)
+    assert [journey(city, *ends).price for ends in ("AB", "AC", "BC", "CD")] == [2, 5, 5, 3]
+
+
+def test_a_dear_fare_for_leaving_where_one_entered_is_not_charged_to_all(build, feed, journey):
+    gtfs = feed(
+        stops=FEED["stops.txt"].replace("0.025,1", "0.025,3"),
+        fare_attributes="fare_id,price,currency_type\nround,7,EUR\nnear,2,EUR\nfar,4,EUR\n",
+        fare_rules="fare_id,origin_id,destination_id\nround,1,1\nnear,1,3\nfar,1,2\n",
+    )
+    city = build(TRANSIT_ONLY, gtfs=gtfs)
+    assert [journey(city, *ends).price for ends in ("AB", "AC")] == [2, 4]
+
+
+def test_a_ride_ends_on_arrival_and_not_after_the_layover(build, feed, journey):
+    times = FEED["stop_times.txt"].replace("6:08:00,6:08:00", "6:08:00,6:30:00")
+    assert journey(build(TRANSIT_ONLY, gtfs=feed(stop_times=times)), "C", "D").time == 3 + 8
+
+
 def test_a_stop_without_pickup_cannot_be_boarded(build, feed, journey):
     times = FEED["stop_times.txt"].replace("sequence", "sequence,pickup_type")
     city = build(TRANSIT_ONLY, gtfs=feed(stop_times=times.replace("B,2", "B,2,1")))

@@ -2,10 +2,13 @@
 
 import itertools
 from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from fedmaas.city.building.feed import Feed
 from fedmaas.tables import Number, Text
+
+_ANYWHERE = frozenset[str]()
 
 
 @dataclass(frozen=True, order=True)
@@ -16,26 +19,27 @@ class Fare:
 
 @dataclass(frozen=True)
 class Fares:
-    rules: dict[tuple[str, ...], Fare]
-    """By agency, route, origin zone and destination zone. An empty one stands for any."""
+    rules: dict[tuple[Hashable, ...], Fare]
+    """By agency, route, first zone, last zone and all zones passed. An empty one stands for any."""
     currencies: frozenset[str]
 
-    def between(self, agency: str, route: str, origin: str, destination: str) -> Fare | None:
-        """The cheapest fare that applies."""
-        keys = itertools.product(*((part, "") for part in (agency, route, origin, destination)))
+    def cheapest(self, agency: str, route: str, zones: Sequence[str]) -> Fare | None:
+        """Of the fares that apply to a ride past stops in these zones."""
+        either = [(part, "") for part in (agency, route, zones[0], zones[-1])]
+        keys = itertools.product(*either, (frozenset(zones) - {""}, _ANYWHERE))
         return min((self.rules[key] for key in keys if key in self.rules), default=None)
 
 
 def read_fares(feed: Feed, agencies: set[str]) -> Fares:
-    limits = defaultdict(list)
-    for fare_id, route, origin, destination, contains in feed.rows(
+    limits: dict[str, dict[tuple[str, ...], set[str]]] = defaultdict(lambda: defaultdict(set))
+    for fare_id, *limit, contains in feed.rows(
         "fare_rules.txt",
         Text("fare_id"),
         *(Text(f"{n}_id", optional=True) for n in ("route", "origin", "destination", "contains")),
     ):
-        # A rule on the zones passed through is read as one on rides within such a zone.
-        limits[fare_id].append((route, origin or contains, destination or contains))
-    rules: dict[tuple[str, ...], Fare] = {}
+        # A fare's `contains_id` rows together name the zones that a ride passes.
+        limits[fare_id][tuple(limit)].add(contains)
+    rules: dict[tuple[Hashable, ...], Fare] = {}
     currencies = set()
     for fare_id, price, transfers, agency, currency in feed.rows(
         "fare_attributes.txt",
@@ -47,7 +51,7 @@ def read_fares(feed: Feed, agencies: set[str]) -> Fares:
     ):
         fare = Fare(price, transfers != 0)
         currencies.add(currency.upper())
-        for limit in limits.get(fare_id, [("", "", "")]):
-            key = (agency if agency in agencies else "", *limit)
+        for ride, passed in limits.get(fare_id, {("", "", ""): set()}).items():
+            key = (agency if agency in agencies else "", *ride, frozenset(passed) - {""})
             rules[key] = min(fare, rules.get(key, fare))
     return Fares(rules, frozenset(currencies - {""}))

@@ -63,6 +63,7 @@ class _Ride:
     places: list[int]
     boards: list[bool]
     alights: list[bool]
+    zones: list[str]  # of fares, for each of the run's stops
 
 
 def find_lines(timetable: Timetable, place_of: Ints, centres: Floats) -> list[Line]:
@@ -92,7 +93,8 @@ def _rides(timetable: Timetable, place_of: Ints, from_centre: Floats) -> Iterato
             boards = [bool(run.boards[visit].any()) for visit in visits[:-1]]
             alights = [bool(run.alights[visit].any()) for visit in visits[1:]]
             places = place_of[run.stops[calls]].tolist()
-            yield _Ride(run, calls, places, [*boards, False], [False, *alights])
+            zones = [timetable.stops.fare_zones[stop] for stop in run.stops]
+            yield _Ride(run, calls, places, [*boards, False], [False, *alights], zones)
 
 
 def _add(line: Line, ride: _Ride, timetable: Timetable) -> None:
@@ -107,11 +109,10 @@ def _add(line: Line, ride: _Ride, timetable: Timetable) -> None:
         halt.stops[run.stops[ride.calls[i]]] += count
         halt.boards |= ride.boards[i]
         halt.alights |= ride.alights[i]
-        last = min(i + 1, len(ride.places) - 1)
-        if fare := _fare(timetable, ride, i, i) or _fare(timetable, ride, last - 1, last):
+        if fare := _boarding_fare(timetable, ride, i):
             halt.fare = min(fare, halt.fare or fare)
         # Fares by zone become a sum: each hop adds what it adds to a ride from the first stop.
-        so_far = _fare(timetable, ride, 0, i) or _fare(timetable, ride, 0, 1)
+        so_far = _fare(timetable, ride, 0, i) if i else fare
         added = max(so_far.price - paid, 0) if so_far else 0
         paid += added
         if i:
@@ -132,6 +133,13 @@ def _direction(ride: _Ride, line: Line) -> str:
     return votes.most_common(1)[0][0] if votes else "out"
 
 
+def _boarding_fare(timetable: Timetable, ride: _Ride, call: int) -> Fare | None:
+    """The least that a ride costs. Leaving where one entered may cost more than going one stop."""
+    last = min(call + 1, len(ride.calls) - 1)
+    fares = _fare(timetable, ride, call, call), _fare(timetable, ride, last - 1, last)
+    return min(filter(None, fares), default=None)
+
+
 def _fare(timetable: Timetable, ride: _Ride, start: int, end: int) -> Fare | None:
-    zones = (timetable.stops.fare_zones[ride.run.stops[ride.calls[i]]] for i in (start, end))
-    return timetable.fares.between(ride.run.route.agency, ride.run.route.id, *zones)
+    zones = ride.zones[ride.calls[start] : ride.calls[end] + 1]
+    return timetable.fares.cheapest(ride.run.route.agency, ride.run.route.id, zones)

@@ -152,7 +152,8 @@ def _read_runs(
         calls = [row for row in rows if row[1] in index] if route else []
         if len(calls) < 2:
             continue
-        _, called, clock, pickups, dropoffs = zip(*calls, strict=True)
+        _, called, arrivals, departures, pickups, dropoffs = zip(*calls, strict=True)
+        clock = (*departures[:-1], arrivals[-1])  # Nobody sits through the layover at the end.
         sequence = tuple(index[stop] for stop in called)
         minutes = _filled([_minutes(feed.path, text) for text in clock], stops, sequence)
         if (np.diff(minutes) >= 0).all():
@@ -173,7 +174,7 @@ def _read_runs(
 
 
 def _stop_times(feed: Feed) -> Iterator[tuple[Any, ...]]:
-    """Trip, stop, time, pickup type and drop-off type, in order. The file may be very large."""
+    """Trip, stop, arrival, departure, pickup and drop-off, in order. The file may be very large."""
     columns = [
         Text("trip_id"),
         Number("stop_sequence"),
@@ -184,7 +185,8 @@ def _stop_times(feed: Feed) -> Iterator[tuple[Any, ...]]:
     with feed.table("stop_times.txt", *columns).scan({c.name: c for c in columns}) as relation:
         ordered = relation.query(
             "calls",
-            "SELECT trip_id, stop_id, coalesce(departure_time, arrival_time, ''), "
+            "SELECT trip_id, stop_id, coalesce(arrival_time, departure_time, ''), "
+            "coalesce(departure_time, arrival_time, ''), "
             "pickup_type, drop_off_type FROM calls ORDER BY trip_id, stop_sequence",
         )
         assert ordered is not None

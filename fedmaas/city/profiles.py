@@ -16,8 +16,8 @@ SATISFACTION = "satisfaction"
 
 
 def trait_name(heading: str) -> str:
-    """`Full time` and `full_time` are one trait."""
-    return re.sub(r"\s+", "_", heading.lower())
+    """`Full time`, `Full-time` and `full_time` are one trait."""
+    return re.sub(r"\s+|(?<=[a-z])-(?=[a-z])", "_", heading.lower())
 
 
 def read_profiles(path: Path) -> Profiles:

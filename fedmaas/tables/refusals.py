@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fedmaas.tables.columns import Column, Number, Text
 from fedmaas.tables.spellings import EITHER_MARK, trimmed
 
-_MISSING = ("", "na", "n/a", "nan", "null", "#n/a")
+MISSING = ("", "na", "n/a", "nan", "null", "#n/a")
 """How other programs write a number or time that is not there."""
 _ROW_FAULTS = {
     "shifted": " has more cells than the header: put quotes around values that hold the separator",
@@ -38,7 +38,7 @@ def checked(column: Column, index: int, value: str, cell: str) -> str:
         valid = f"{value} BETWEEN '1000-01-01' AND '9999-12-31'"
     written = f"coalesce({trimmed(f'{cell}::VARCHAR')}, '')"
     may_be_blank = column.blank or column.optional
-    excused = f"WHEN lower({written}) IN {_MISSING} THEN NULL" if may_be_blank else ""
+    excused = f"WHEN lower({written}) IN {MISSING} THEN NULL" if may_be_blank else ""
     return f"CASE WHEN {valid} THEN {value} {excused} ELSE {refuse(str(index), written)} END"
 
 

@@ -39,4 +39,7 @@ def open_trips(
     known = [heading for headings in HEADINGS.values() for heading in headings]
     table = open_table(path, [*named.values(), *known])
     found = {fact: table.find(*headings) for fact, headings in HEADINGS.items()}
-    return table, {fact: heading for fact, heading in found.items() if heading} | dict(named)
+    # A column that the user calls the origin is not also a time, though its heading be `start`.
+    taken = set(map(table.find, named.values()))
+    usual = {fact: heading for fact, heading in found.items() if heading and heading not in taken}
+    return table, usual | dict(named)

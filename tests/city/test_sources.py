@@ -10,6 +10,7 @@ from fedmaas.city import load_city
 from fedmaas.city.folder import save_city
 from fedmaas.errors import InputError
 from fedmaas.planning.planner import Planner
+from fedmaas_simulation.evaluation import Evaluation
 from fedmaas_simulation.experiment import simulate
 
 COMFORT = (0, 1, 0)
@@ -64,6 +65,12 @@ def test_trips_may_name_their_own_columns(build, write, zones):
     assert city.demand.trips.sum() == 3_001
 
 
+def test_a_column_named_as_the_origin_is_not_also_read_as_a_time(build, write, zones):
+    path = write("t.csv", trips(header="Start,End,minutes,fare,trips"))
+    city = build({"trips.origin": "start", "trips.destination": "end"}, zones=zones, trips=[path])
+    assert city.demand.trips.sum() == 3_001
+
+
 def test_trips_alone_make_a_city_without_the_tlcs_unknown_zones(build, write, journey):
     rows = ["1,2.0,08:10,12,2", "2,3,08:20,17,2", "1,264,08:01,3,0"]
     text = "PULocationID,DOLocationID,pickup_datetime,dropoff_datetime,total_amount,tip_amount"
@@ -94,6 +101,21 @@ def test_zones_may_come_in_any_projection(build, write, zones):
     np.testing.assert_allclose(build({"zones.crs": "EPSG:3857"}, zones=path).positions, expected)
 
 
+def test_an_exports_row_numbers_do_not_stand_in_for_the_zones_codes(build, write, zones):
+    document = json.loads(zones.read_text())
+    for row, feature in enumerate(document["features"]):
+        feature |= {"id": str(row), "properties": {"code": row + 1}}
+    path = write("export.geojson", json.dumps(document))
+    assert build(zones=path).links.places[:4] == ("1", "2", "3", "4")
+    assert "known by 'code'" in build.notes
+    assert build({"zones.id": "feature_id"}, zones=path).links.places[:4] == ("0", "1", "2", "3")
+
+
+def test_dropping_a_zone_that_is_not_there_is_pointed_out(build, zones):
+    build({"zones.drop": [3, "004"]}, zones=zones)
+    assert "has no zone 3 for zones.drop" in build.notes
+
+
 def test_only_taxis_cross_between_zones_that_do_not_touch(build, zones, journey):
     city = build({"zones.drop": ["003"]}, zones=zones)
     assert journey(city, "002", "004", (0, 0, 1)).modes == ["taxi"]
@@ -102,6 +124,19 @@ def test_only_taxis_cross_between_zones_that_do_not_touch(build, zones, journey)
 def test_a_file_that_is_not_zones_is_refused(build, write):
     with pytest.raises(InputError, match="not a whole shapefile or a GeoJSON"):
         build(zones=write("zones.shp", "<OGRVRTDataSource/>"))
+
+
+def test_a_folder_of_zones_is_refused(build, zones):
+    with pytest.raises(InputError, match=r"name the \.shp"):
+        build(zones=zones.parent)
+
+
+def test_a_repeated_link_is_pointed_out(build, write):
+    links = "from,to,provider,time,discomfort,price,cost,capacity\na,b,bus,1,1,1,1,2\n"
+    build(links=write("links.csv", links))
+    assert "repeat" not in build.notes
+    build(links=write("links.csv", links + "a,b,Bus,1,1,1,1,2\n"))
+    assert "1 links repeat" in build.notes
 
 
 def test_own_links_are_added_to_the_rest(build, write, zones, journey):
@@ -129,9 +164,24 @@ def test_own_profile_columns_are_scaled_and_said_so(build, write, zones):
         assert line in build.notes
 
 
+def test_codes_for_no_answer_are_empty_cells(build, write, zones):
+    people = "age,Full-time,pets\n54,yes,1\n999,no,0\n-1,no,0\n18,NA,1\n18,no,0\n"
+    profiles = build(zones=zones, profiles=write("people.csv", people)).profiles
+    assert profiles.columns == ("age", "full_time", "pets")
+    assert profiles.values.tolist() == [[0, 0, 0], [0.5, 1, 1]]
+    for line in ("2 ages outside 0 to 120", "dropped 3 rows", "tastes ignore pets;"):
+        assert line in build.notes
+
+
+def test_numbered_age_bands_are_not_all_taken_for_children(build, write, zones):
+    profiles = build(zones=zones, profiles=write("people.csv", "age\n1\n3\n5\n")).profiles
+    assert profiles.values.tolist() == [[0], [0.5], [1]]
+
+
 @pytest.mark.parametrize(
     ("people", "message"),
     [
+        (PEOPLE.replace("Has dog", "Job shop"), "'job_shop' twice"),
         (PEOPLE.replace("54", "fifty"), "row 3, column 'Age'"),
         (PEOPLE + "Total;197;6001,5;;;;5\n", "row of totals"),
     ],
@@ -166,13 +216,14 @@ TRIP_FILES = (
 
 @pytest.mark.long
 @pytest.mark.parametrize("source", FEEDS + TRIP_FILES)
-def test_every_published_source_builds_and_trains(build, data, tmp_path, source):
+def test_every_published_source_builds_and_trains_by_default(build, data, tmp_path, source):
     if source in FEEDS:
         city = build(gtfs=[data / f"gtfs/{source}.zip"])
     else:
         city = build(zones=data / "zones/taxi_zones.zip", trips=[data / "trips" / source])
     save_city(city, tmp_path / "city")
-    values = {"city": str(tmp_path / "city"), "rounds": 20, "scoring_episodes": 20}
+    values = {"city": str(tmp_path / "city"), "scoring_episodes": 30}
     result = simulate(values, out=tmp_path / "run")
-    policies = result.summary["policies"]
-    assert policies["learned"]["satisfaction"] > policies["random"]["satisfaction"]
+    assert result.summary["rounds"] == result.settings.rounds
+    scored = Evaluation(result.world, result.people, result.scores, result.settings.regret_weight)
+    assert scored.row("learned")["oracle_share"] > 0

@@ -169,4 +169,7 @@ def _summarise(network: Network, places: int, note: Note) -> None:
     counts = zip(np.bincount(network.provider), network.providers, strict=True)
     listed = ", ".join(f"{count:,} {provider}" for count, provider in counts)
     note(f"{places:,} places and {len(network.cost):,} links: {listed}")
+    distinct = np.unique(np.stack([network.tails, network.heads, network.provider]), axis=1)
+    if repeats := len(network.cost) - distinct.shape[1]:
+        note(f"{repeats:,} links repeat another's ends and provider, and add seats of their own")
     note("scales: time {:g}, discomfort {:g}, price {:g}".format(*network.scales))

@@ -1,6 +1,7 @@
 """Profiles in [0, 1] from a user's own table of people, or from New York's mobility survey."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +12,9 @@ from fedmaas.city.building.assumptions import Note
 from fedmaas.city.model import Profiles
 from fedmaas.city.profiles import MAX_TRAITS, SATISFACTION, count_profiles, trait_name
 from fedmaas.errors import InputError
+from fedmaas.population.behaviour import Behaviour
 from fedmaas.tables import Number, Table, Text, open_table
+from fedmaas.tables.refusals import MISSING
 
 _SURVEY = (
     *("qage", "qincome", "qgender", "qemployment"),
@@ -22,6 +25,8 @@ _ID = re.compile(r"(?i:(^|[ _])id$|^unnamed: 0$)|[a-z]I[dD]$")
 _NUMERAL = re.compile(r"[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?")
 _ANSWERS = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": 0.0, "n": 0.0, "false": 0.0, "": np.nan}
 _YOUNGEST, _OLDEST, _BAND = 18, 90, 5
+_IMPOSSIBLE_AGE = 120
+"""Surveys write 999, or a negative number, for no answer."""
 
 
 def read_people(path: Path, note: Note) -> Profiles:
@@ -33,7 +38,11 @@ def read_people(path: Path, note: Note) -> Profiles:
         names = [name for name in table.names if name != counted]
         if len(names) > MAX_TRAITS:
             raise InputError(f"{path} has {len(names)} columns: keep at most {MAX_TRAITS}")
-        traits = dict(_own_traits(table, names, lambda line: note(f"{path.name}: {line}")))
+        found = list(_own_traits(table, names, lambda line: note(f"{path.name}: {line}")))
+        for trait, times in Counter(trait for trait, _ in found).items():
+            if times > 1:
+                raise InputError(f"{path} gives the trait {trait!r} twice: rename a column")
+        traits = dict(found)
         why = "with an empty cell or a count of 0"
     if not 1 <= len(traits) <= MAX_TRAITS:
         raise InputError(
@@ -54,7 +63,14 @@ def read_people(path: Path, note: Note) -> Profiles:
         note(f"{path.name}: each row stands for as many people as its {counted!r}")
     if not kept.all():
         note(f"{path.name}: dropped {(~kept).sum():,} rows {why}")
+    if ignored := [trait for trait in traits if not _sways_tastes(trait)]:
+        note(f"{path.name}: the default tastes ignore {', '.join(ignored)}; see docs/python.md")
     return profiles
+
+
+def _sways_tastes(trait: str) -> bool:
+    without, with_it = Behaviour().tastes({trait: np.array([0.0, 1.0])})
+    return bool((without != with_it).any())
 
 
 def _own_traits(table: Table, names: list[str], note: Note) -> Iterator[tuple[str, Floats]]:
@@ -64,6 +80,7 @@ def _own_traits(table: Table, names: list[str], note: Note) -> Iterator[tuple[st
     if len(first := texts[names[0]]) and first[-1].casefold().rstrip(":") in ("total", "sum"):
         raise table.refuse(len(first) - 1, names[0], "a row of totals is not a person: remove it")
     for name in names:
+        texts[name][[cell.casefold() in MISSING for cell in texts[name]]] = ""
         if _ID.search(name) or trait_name(name) == SATISFACTION:
             note(f"dropped the column {name!r}, which is not a trait")
             del texts[name]
@@ -93,10 +110,15 @@ def _own_traits(table: Table, names: list[str], note: Note) -> Iterator[tuple[st
 
 
 def _scaled(trait: str, values: Floats, note: Note) -> Floats:
+    if trait == "age" and (unanswered := (values < 0) | (values > _IMPOSSIBLE_AGE)).any():
+        note(f"{unanswered.sum():,} ages outside 0 to {_IMPOSSIBLE_AGE} count as empty cells")
+        values = np.where(unanswered, np.nan, values)
+    if np.isnan(values).all():
+        return values
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
     if low >= 0 and high <= 1:
         return values
-    if trait == "age":
+    if trait == "age" and high >= _YOUNGEST:  # Otherwise the numbers are those of age bands.
         low, high = _YOUNGEST, _OLDEST
     note(f"{trait} was scaled so that {low:g} is 0 and {high:g} is 1")
     scaled: Floats = np.clip((values - low) / ((high - low) or 1), 0, 1)

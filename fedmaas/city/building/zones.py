@@ -20,7 +20,9 @@ from fedmaas.tables.columns import heading_key
 
 Fields = dict[str, list[str]]
 
-_IDS = ("LocationID", "zone_id", "id", "GEOID", "code", "name", "zone", "OBJECTID")
+_FEATURE_ID = "feature id"
+"""GeoJSON's own id, outside the properties. Many exports fill it with a row number."""
+_IDS = ("LocationID", "zone_id", "id", "GEOID", "code", "name", "zone", "OBJECTID", _FEATURE_ID)
 _LABELS = ("zone", "name", "label")
 _GEOJSON = (".geojson", ".json")
 _SHAPEFILE = (".shp", ".shx", ".dbf", ".prj", ".cpg")
@@ -31,12 +33,16 @@ _SHORE_METRES = 250
 def read_zones(path: Path, options: Zones, visited: Collection[str], note: Note) -> Places:
     """Where `visited` names any zones, pieces of land without one of them are left out."""
     shapes, fields, crs = _read(path, path)
-    ids = np.array(_field(path, fields, "id", options.id, _IDS), dtype=object)
-    labels = _field(path, fields, "label", options.label, _LABELS, ids.tolist())
+    id_field = _field(path, fields, "id", options.id, _IDS)
+    ids = np.array(fields[id_field], dtype=object)
+    labels = fields[_field(path, fields, "label", options.label, (*_LABELS, id_field))]
+    note(f"{path.name}: zones are known by {id_field!r}; zones.id chooses another field")
+    if unknown := set(options.drop).difference(ids):
+        note(f"{path.name}: has no zone {', '.join(sorted(unknown))} for zones.drop to leave out")
     keep = ~np.isin(ids, options.drop)
     if options.where:
         name, _, value = options.where.partition("=")
-        cells = _field(path, fields, "where", name, ())
+        cells = fields[_field(path, fields, "where", name, ())]
         keep &= [cell.casefold() == value.strip().casefold() for cell in cells]
     usable = (shapely.get_dimensions(shapes) == 2) & ~shapely.is_empty(shapes) & (ids != "")
     names = list(dict.fromkeys(ids[keep & usable]))
@@ -102,6 +108,8 @@ def read_zones(path: Path, options: Zones, visited: Collection[str], note: Note)
 
 def _read(path: Path, shown: Path) -> tuple[Any, Fields, str | None]:
     """The shapes, their fields and their projection."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder: name the .shp or GeoJSON file in it")
     if path.suffix.lower() == ".zip":
         with unpacked(path, lambda name: name.endswith(_SHAPEFILE + _GEOJSON)) as folder:
             inside = [file for file in folder.iterdir() if file.suffix in (".shp", *_GEOJSON)]
@@ -118,7 +126,7 @@ def _read(path: Path, shown: Path) -> tuple[Any, Fields, str | None]:
             return shapely.from_wkb(shapes), fields, about["crs"]
         document = json.loads(path.read_bytes())
         features = document["features"]
-        rows = [{"id": feature.get("id")} | (feature["properties"] or {}) for feature in features]
+        rows = [(f.get("properties") or {}) | {_FEATURE_ID: f.get("id")} for f in features]
         names = dict.fromkeys(name for row in rows for name in row if row[name] is not None)
         shapes = [f["geometry"] and shapely.geometry.shape(f["geometry"]) for f in features]
         crs = (document.get("crs") or {}).get("properties", {}).get("name")
@@ -143,20 +151,12 @@ def _text(value: object) -> str:
     return "" if value is None else str(value).strip()
 
 
-def _field(
-    path: Path,
-    fields: Fields,
-    setting: str,
-    named: str,
-    usual: tuple[str, ...],
-    otherwise: list[str] | None = None,
-) -> list[str]:
-    by_key = {heading_key(name): cells for name, cells in fields.items()}
+def _field(path: Path, fields: Fields, setting: str, named: str, usual: tuple[str, ...]) -> str:
+    """The file's spelling of the field that was named, or else of the first usual one."""
+    by_key = {heading_key(name): name for name in fields}
     for name in [named] if named else usual:
         if heading_key(name) in by_key:
             return by_key[heading_key(name)]
-    if otherwise is not None and not named:
-        return otherwise
     listed = ", ".join(map(repr, fields)) or "none"
     raise InputError(f"set zones.{setting} to one of the fields of {path}, which has {listed}")
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from fedmaas.city.building.feed import Feed
@@ -19,7 +19,7 @@ class Fare:
 
 @dataclass(frozen=True)
 class Fares:
-    rules: dict[tuple[Hashable, ...], Fare]
+    rules: dict[tuple[Collection[str], ...], Fare]
     """By agency, route, first zone, last zone and all zones passed. An empty one stands for any."""
     currencies: frozenset[str]
 
@@ -39,7 +39,7 @@ def read_fares(feed: Feed, agencies: set[str]) -> Fares:
     ):
         # A fare's `contains_id` rows together name the zones that a ride passes.
         limits[fare_id][tuple(limit)].add(contains)
-    rules: dict[tuple[Hashable, ...], Fare] = {}
+    rules: dict[tuple[Collection[str], ...], Fare] = {}
     currencies = set()
     for fare_id, price, transfers, agency, currency in feed.rows(
         "fare_attributes.txt",

@@ -18,7 +18,7 @@ print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], se
 
 FROM dependencies AS package
 COPY . ./
-RUN pip install --quiet --no-deps --root /package .
+RUN pip install --quiet --no-deps --no-warn-script-location --root /package .
 
 FROM ${BASE}
 COPY --from=dependencies /opt/venv /opt/venv

@@ -38,7 +38,7 @@ spec:
               valueFrom: {configMapKeyRef: {name: keepers, key: public-keys}}
           ports: [{name: grpc, containerPort: 7403}]
           resources:
-            requests: {cpu: 50m, memory: 256Mi}
+            requests: {cpu: 50m, memory: 192Mi}
             limits: {cpu: 2, memory: 1Gi}
           volumeMounts:
             - {name: data, mountPath: /data}

@@ -31,7 +31,7 @@ spec:
               valueFrom: {configMapKeyRef: {name: keepers, key: addresses}}
           ports: [{name: grpc, containerPort: 7400}]
           resources:
-            requests: {cpu: 50m, memory: 256Mi}
+            requests: {cpu: 50m, memory: 192Mi}
             limits: {cpu: 2, memory: 1Gi}
       volumes:
         - {name: certs, secret: {secretName: coordinator-tls, defaultMode: 0440}}

@@ -29,7 +29,7 @@ spec:
               valueFrom: {secretKeyRef: {name: store, key: url}}
           ports: [{name: grpc, containerPort: 7401}]
           resources:
-            requests: {cpu: 50m, memory: 256Mi}
+            requests: {cpu: 50m, memory: 192Mi}
             limits: {cpu: 2, memory: 1Gi}
       volumes:
         - {name: certs, secret: {secretName: scheduler-tls, defaultMode: 0440}}

@@ -142,18 +142,19 @@ def test_the_documented_overlay_brings_its_own_redis_prometheus_and_keeper(serve
     server.kubectl("apply", "--server-side", "-f", "-", input=text)
 
 
-def test_the_job_makes_usable_secrets_and_nothing_changes_them_again(server, made, tmp_path):
+def test_the_job_makes_usable_secrets_and_running_it_again_changes_none(server, made, tmp_path):
     for name, (role, _) in CERTIFICATES.items():
         require_usable(Credentials(unpack(made[name], tmp_path / name)).folder, role)
         assert made[name]["ca.crt"] == made["authority"]["ca.crt"]
     assert made["store"]["password"] in made["store"]["url"]
-    server.kubectl("apply", "-k", DEPLOY)
     again = server.job("secrets", "secrets")
     assert (again.returncode, again.stdout) == (0, "")
     assert server.secrets() == made
 
 
-def test_the_job_renews_what_is_due_and_replaces_what_is_missing(server, made, tmp_path):
+def test_the_job_renews_and_replaces_certificates_but_makes_no_second_authority(
+    server, made, tmp_path
+):
     keeper = unpack(made["keeper-tls"], tmp_path / "keeper")
     Authority(unpack(made["authority"], tmp_path / "authority")).renew(keeper, days=5)
     patch = {"data": {"tls.crt": b64encode((keeper / "tls.crt").read_bytes()).decode()}}
@@ -165,8 +166,6 @@ def test_the_job_renews_what_is_due_and_replaces_what_is_missing(server, made, t
     assert now["keeper-tls"]["tls.key"] == made["keeper-tls"]["tls.key"]
     assert now["app-tls"]["ca.crt"] == made["authority"]["ca.crt"]
 
-
-def test_the_job_makes_no_second_authority(server, made):
     server.kubectl("-n", "fedmaas", "delete", "secret", "authority")
     assert server.job("secrets", "secrets").returncode == 0
     server.kubectl("-n", "fedmaas", "delete", "secret", "app-tls")

@@ -150,6 +150,7 @@ def test_the_scores_are_the_reports_in_the_units_of_the_training_figures(watched
     assert 0.1 < trained / (policies["fixed"]["profit"] / 1000) < 10
 
 
+@pytest.mark.long
 def test_a_restarted_job_finds_its_runs_again(watched):
     runs = [run.id for run in watched.client.list_runs()]
     watched.job.terminate()

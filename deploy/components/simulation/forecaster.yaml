@@ -35,7 +35,7 @@ spec:
               valueFrom: {configMapKeyRef: {name: keepers, key: public-keys}}
           ports: [{name: grpc, containerPort: 7404}]
           resources:
-            requests: {cpu: 100m, memory: 512Mi}
+            requests: {cpu: 100m, memory: 640Mi}
             limits: {cpu: 2, memory: 1Gi}
           volumeMounts:
             - {name: data, mountPath: /data}

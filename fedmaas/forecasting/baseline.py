@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from fedmaas.arrays import Floats
+from fedmaas.arrays import Bools, Floats
 
 WEEKS = 8
 _DECAY = 0.8  # of a week's say, for each week further back
 
 
-def known_mean(values: Floats, axis: int = -1, weights: Floats | float = 1.0) -> Floats:
+def known_mean(values: Floats, axis: int = -1, weights: Floats | Bools | float = 1.0) -> Floats:
     """The mean of the values that are not NaN, or NaN if there is none."""
     known = ~np.isnan(values)
     weights = np.where(known, weights, 0).astype(values.dtype)
@@ -18,7 +18,7 @@ def known_mean(values: Floats, axis: int = -1, weights: Floats | float = 1.0) ->
 
 def spread(expected: Floats, noise_variance: float) -> Floats:
     """A rough standard deviation of a count: Poisson, plus a share of the level, plus noise."""
-    return np.sqrt(0.25 + noise_variance + expected + (0.12 * expected) ** 2)
+    return np.asarray(np.sqrt(0.25 + noise_variance + expected + (0.12 * expected) ** 2))
 
 
 def earlier_weeks(values: Floats, week: int, count: int) -> Floats:

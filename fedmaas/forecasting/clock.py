@@ -31,7 +31,8 @@ def skipped(times: Times, zone: str) -> Bools:
 def repeats(time: np.datetime64, zone: str) -> bool:
     """Whether the clock showed this time twice. With no zone, whether any clock did."""
     zones = [zone] if zone else available_timezones()
-    return any(_set_back(time.item(), ZoneInfo(name)) > timedelta(0) for name in zones)
+    moment = datetime.fromisoformat(str(time))
+    return any(_set_back(moment, ZoneInfo(name)) > timedelta(0) for name in zones)
 
 
 def _set_back(time: datetime, clock: ZoneInfo) -> timedelta:

@@ -41,7 +41,7 @@ def _attempts(size: int, rate: Fraction) -> Ints:
         whole[going] += 1
     magnitude = (part + rate.denominator * whole) // rate.numerator
     negative = _below(2, len(part)) == 1
-    return np.where(negative, -magnitude, magnitude)[~negative | (magnitude > 0)]
+    return np.extract(~negative | (magnitude > 0), np.where(negative, -magnitude, magnitude))
 
 
 def _chance_exp(numerators: Ints, denominator: int) -> Bools:

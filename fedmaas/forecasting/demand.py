@@ -32,7 +32,8 @@ class Demand:
 
     def times(self, steps: Ints | int) -> Times:
         """When each of these steps begins."""
-        return self.start + np.asarray(steps) * np.timedelta64(self.interval, "s")
+        times: Times = self.start + np.asarray(steps) * np.timedelta64(self.interval, "s")
+        return times
 
     def step_at(self, time: np.datetime64) -> int:
         """The first step that begins at or after `time`."""

@@ -1,5 +1,6 @@
 """A model set to work on one provider's history."""
 
+import logging
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -21,6 +22,9 @@ TUNING_STRETCH = 50
 _TUNING_HALF_LIFE_DAYS = 45
 _CHUNK_STEPS = 16_384
 _FEWEST_TO_CALIBRATE = 200
+_RUINED = 2.0  # a relative error, as after noise that hides a provider or another node's fault
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +81,17 @@ class Forecaster:
         return float(own / plain) if plain else 1.0
 
     def tuned(self, settings: ForecastSettings, tick: Callable[[], object]) -> "Forecaster":
-        """Go on training on this history, and keep what does best on its validation days."""
-        random = np.random.default_rng([settings.seed, settings.rounds])
+        """Train on this history alone, and keep what does best on its validation days.
+
+        It takes a run's rounds over again, then shorter stretches that favour recent weeks.
+        """
         best = latest = self
+        for number in range(settings.rounds):
+            vector = fit_round(self.model, latest.vector, self.history, settings, number)
+            latest = replace(self, vector=vector)
+            best = min(best, latest, key=_error)
+            tick()
+        latest, random = best, np.random.default_rng([settings.seed, settings.rounds])
         for done in range(0, settings.tuning_steps, TUNING_STRETCH):
             steps = min(TUNING_STRETCH, settings.tuning_steps - done)
             rate = settings.learning_rate / 2 * (1 - done / settings.tuning_steps)
@@ -113,27 +125,19 @@ class Forecaster:
 
 
 def own_copy(
-    shared: Floats, history: History, settings: ForecastSettings, private: tuple[str, ...]
+    shared: Floats | None, history: History, settings: ForecastSettings, private: tuple[str, ...]
 ) -> Forecaster:
-    """The shared model, with room for a provider's private covariates."""
+    """The shared model, or with None an untrained one, with room for private covariates."""
     model = Architecture.of(settings, private)
-    return Forecaster(model, model.inherit(Architecture.of(settings), shared), history)
-
-
-def trained_alone(
-    history: History,
-    settings: ForecastSettings,
-    private: tuple[str, ...],
-    tick: Callable[[], object],
-) -> Forecaster:
-    """What a provider gets without the others: the same steps, stopped where validation says."""
-    model = Architecture.of(settings, private)
-    best = latest = Forecaster(model, model.initial(settings.seed), history)
-    for number in range(settings.rounds):
-        latest = replace(latest, vector=fit_round(model, latest.vector, history, settings, number))
-        best = min(best, latest, key=_error)
-        tick()
-    return best.tuned(settings, tick)
+    if shared is not None:
+        copy = Forecaster(model, model.inherit(Architecture.of(settings), shared), history)
+        if copy.relative_error < _RUINED:
+            return copy
+        log.warning(
+            f"the shared model does far worse for {history.demand.provider} than its seasonal "
+            "baseline, so its own copy starts afresh: try less upload noise or a lower upload_clip"
+        )
+    return Forecaster(model, model.initial(settings.seed), history)
 
 
 def _error(forecaster: Forecaster) -> float:
@@ -156,4 +160,4 @@ def _stretch(quantiles: Floats, counts: Floats) -> Floats:
     error = counts[usable] - median
     below = np.quantile(-error / np.maximum(median - low, 1e-3), 1 - QUANTILES[0])
     above = np.quantile(error / np.maximum(high - median, 1e-3), QUANTILES[2])
-    return np.clip([below, 1, above], 0.5, 3)
+    return np.array([below, 1, above]).clip(0.5, 3)

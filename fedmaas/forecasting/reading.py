@@ -86,11 +86,11 @@ def read_demand(
     known = np.flatnonzero(~np.isnan(counts).all(0))
     if not len(known):
         raise InputError(f"{path} has no counts: fill in at least two days")
-    tables = {}
+    tables: dict[str, Floats] = {}
     for name, values in rows.covariates.items():
         total, number = _add_up(cells, values, shape)
         if number.any() or name in shared_covariates:
-            tables[name] = total / np.where(number, number, np.nan).astype(np.float32)
+            tables[name] = np.divide(total, np.where(number, number, np.nan), dtype=np.float32)
     counts = counts[:, : known[-1] + 1]
     return Demand(
         provider,

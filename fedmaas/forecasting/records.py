@@ -1,7 +1,7 @@
 """Wide tables, long tables and raw trips, each read as rows of series, time and count."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -104,7 +104,7 @@ def _trips(table: Table, time: str, place: str, zone: str, interval: int) -> Rec
     )
 
 
-def _labels(cells: Sequence[str]) -> tuple[list[str], Ints]:
+def _labels(cells: Iterable[str]) -> tuple[list[str], Ints]:
     index: dict[str, int] = {}
     codes = np.fromiter((index.setdefault(cell, len(index)) for cell in cells), np.int64)
     return list(index), codes[:, None]

@@ -18,13 +18,13 @@ _MAX_ACTIVATIONS = 20_000_000  # in one layer; a gradient step then takes a few 
 class Layout(Settings):
     """What a node and a run must agree on."""
 
-    interval: int = Field(3600, ge=60, le=4 * WEEK_SECONDS)
+    interval: int = Field(default=3600, ge=60, le=4 * WEEK_SECONDS)
     """Seconds from one count to the next."""
-    horizon: int = Field(24, ge=1, le=1000)
+    horizon: int = Field(default=24, ge=1, le=1000)
     """How many steps ahead each forecast reaches."""
-    covariates: tuple[str, ...] = Field((), max_length=32)
+    covariates: tuple[str, ...] = Field(default=(), max_length=32)
     """Columns that every provider has and that are known ahead, such as a weather forecast."""
-    past_covariates: tuple[str, ...] = Field((), max_length=32)
+    past_covariates: tuple[str, ...] = Field(default=(), max_length=32)
     """Columns that every provider has and that are known only up to the cutoff."""
 
     @property
@@ -52,37 +52,37 @@ class Layout(Settings):
 
 
 class ForecastSettings(Layout):
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """Fixes the first parameters and the order of the windows, and never the noise."""
-    nodes: int = Field(2, ge=2, le=MAX_NODES)
+    nodes: int = Field(default=2, ge=2, le=MAX_NODES)
     """How many nodes must be connected before the first round. Later rounds need two."""
-    rounds: int = Field(8, ge=1, le=10_000)
+    rounds: int = Field(default=8, ge=1, le=10_000)
     """How many times the nodes' updates are averaged."""
-    round_deadline: float = Field(600, gt=0)
+    round_deadline: float = Field(default=600, gt=0)
     """Seconds that a node has to answer before the round goes on without it."""
-    local_steps: int = Field(100, ge=1, le=10_000)
+    local_steps: int = Field(default=100, ge=1, le=10_000)
     """Gradient steps that a node takes in a round. One with little history takes fewer."""
-    tuning_steps: int = Field(200, ge=0, le=100_000)
-    """Gradient steps that a node takes on its own copy afterwards."""
-    batch: int = Field(64, ge=1, le=4096)
+    tuning_steps: int = Field(default=200, ge=0, le=100_000)
+    """Gradient steps on recent weeks that end the tuning of a node's own copy."""
+    batch: int = Field(default=64, ge=1, le=4096)
     """Windows in a gradient step."""
-    learning_rate: float = Field(0.008, gt=0, le=1)
+    learning_rate: float = Field(default=0.008, gt=0, le=1)
     """Adam's rate in the first round. It decays to the last."""
-    context: int = Field(24, ge=1, le=1000)
+    context: int = Field(default=24, ge=1, le=1000)
     """Steps before the cutoff that the encoder reads. Earlier weeks are inputs of their own."""
-    width: int = Field(16, ge=4, le=96)
+    width: int = Field(default=16, ge=4, le=96)
     """The size of the model's hidden state."""
-    heads: int = Field(4, ge=1, le=16)
+    heads: int = Field(default=4, ge=1, le=16)
     """Attention heads."""
-    validation_days: int = Field(14, ge=1, le=366)
+    validation_days: int = Field(default=14, ge=1, le=366)
     """The last days of history, held out to pick the tuned copy and to size its intervals."""
-    upload_clip: float = Field(20.0, gt=0, le=1000)
+    upload_clip: float = Field(default=20.0, gt=0, le=1000)
     """The largest L2 norm of the change that a node uploads."""
-    upload_noise: float = Field(0.0002, ge=0, le=100)
+    upload_noise: float = Field(default=0.0002, ge=0, le=100)
     """The noise that a node adds to each uploaded value, as a multiple of `upload_clip`."""
-    provider_epsilon: float | None = Field(None, ge=0.1)
+    provider_epsilon: float | None = Field(default=None, ge=0.1)
     """Replaces `upload_noise` by as much as hides a whole provider at this epsilon."""
-    delta: float = Field(1e-5, gt=0, lt=1)
+    delta: float = Field(default=1e-5, gt=0, lt=1)
     """The delta that goes with the uploads' epsilon."""
 
     @model_validator(mode="after")
@@ -114,7 +114,7 @@ class Source(Settings):
     """The wall clock that demand follows, such as America/New_York."""
     holidays: str = "US"
     """Whose public holidays to use: a code such as US, GB-ENG or DE-BY, or nothing."""
-    private_covariates: tuple[str, ...] = Field((), max_length=32)
+    private_covariates: tuple[str, ...] = Field(default=(), max_length=32)
     """Columns known ahead that only this provider's own copy of the model reads."""
     epsilon: float | Literal["off"] = 1.0
     """What the noised counts reveal of one trip, from 0.01 to 20, or `off` for exact counts."""

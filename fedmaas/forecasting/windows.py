@@ -82,7 +82,9 @@ class History:
     def pairs(self, cutoffs: Ints) -> tuple[Ints, Ints]:
         """Each series at each cutoff, if it has a count before that cutoff."""
         known = ~np.isnan(self.demand.counts)
-        series, at = np.nonzero(known.any(1)[:, None] & (known.argmax(1)[:, None] < cutoffs))
+        series, at = np.nonzero(
+            known.any(1, keepdims=True) & (known.argmax(1, keepdims=True) < cutoffs)
+        )
         return series, cutoffs[at]
 
     def weeks_before(self, series: Ints, cutoffs: Ints) -> Floats:

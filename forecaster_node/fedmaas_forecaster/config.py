@@ -23,9 +23,9 @@ class NodeSettings(Limits, Source, Layout, ServiceSettings):
     """In place of `demand`, simulate it from the bundled rates of yellow, green or citibike."""
     publish: bool = False
     """Whether to answer GetForecast, from noised counts."""
-    settle_minutes: float = Field(0, ge=0)
+    settle_minutes: float = Field(default=0, ge=0)
     """How long after an interval ends its count may still change. Only then is it released."""
-    refresh_seconds: float = Field(60, ge=0.1)
+    refresh_seconds: float = Field(default=60, ge=0.1)
     """How often to look for new data."""
 
     @model_validator(mode="after")

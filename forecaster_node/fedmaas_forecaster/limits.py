@@ -8,5 +8,5 @@ DELTA = 1e-5
 
 
 class Limits(Trust):
-    provider_epsilon: float | None = Field(None, gt=0)
+    provider_epsilon: float | None = Field(default=None, gt=0)
     """The most that all uploads together may reveal of the whole provider, at delta 1e-5."""

@@ -1,5 +1,6 @@
 """A forecaster node's part in rounds. Exact counts come in, and only released ones are kept."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -22,6 +23,8 @@ from fedmaas.rounds.messages import Assignment, Refusal, Roster, Upload
 from fedmaas.v1 import rounds_pb2 as pb
 from fedmaas_forecaster.limits import DELTA, Limits
 from fedmaas_forecaster.store import NodeStore, SharedModel
+
+log = logging.getLogger(__name__)
 
 
 class Node:
@@ -53,17 +56,24 @@ class Node:
         return Roster(name, pb.RUN_KIND_FORECAST, simulated, columns=columns, traits=traits)
 
     def contribute(self, assignment: Assignment) -> Upload:
+        try:
+            return self._answer(assignment)
+        except InputError as error:
+            refusal = Refusal(pb.REFUSAL_REASON_INVALID, str(error))
+        except Refusal as error:
+            refusal = error
+        log.warning(f"{self.released.provider} refused a round: {refusal}")
+        raise refusal
+
+    def _answer(self, assignment: Assignment) -> Upload:
         terms = assignment.terms
         self._limits.check_masking(terms)
         if sent := self._store.outbox.recall(terms):
             return sent
-        try:
-            run, start = self._read(assignment)
-            final = tuple(terms.blocks) == RECEIPT
-            self._keep(SharedModel(final, run, start), terms.model_version)
-            total, rho = (np.zeros(1, np.uint32), 0.0) if final else self._train(terms, run, start)
-        except InputError as error:
-            raise Refusal(pb.REFUSAL_REASON_INVALID, str(error)) from None
+        run, start = self._read(assignment)
+        final = tuple(terms.blocks) == RECEIPT
+        self._keep(SharedModel(final, run, start), terms.model_version)
+        total, rho = (np.zeros(1, np.uint32), 0.0) if final else self._train(terms, run, start)
         vector, seals = mask(total, 1, terms)
         return self._store.charge(terms, rho, Upload(vector, np.zeros(1, np.uint32), seals))
 

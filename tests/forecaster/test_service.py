@@ -102,6 +102,7 @@ def test_a_node_takes_in_new_data_outlives_a_bad_file_and_publishes_no_revision(
     assert own_after != own
 
 
+@pytest.mark.long
 def test_a_node_killed_mid_round_rejoins_and_the_run_finishes(tmp_path):
     authority, keeper = Authority.create(tmp_path / "ca"), Keeper(tmp_path / "keeper")
     key = keeper.public_key().hex()

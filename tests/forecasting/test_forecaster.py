@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from fedmaas.errors import InputError
 from fedmaas.forecasting.architecture import Architecture
 from fedmaas.forecasting.calendar import calendar
-from fedmaas.forecasting.forecaster import Forecaster, trained_alone
+from fedmaas.forecasting.forecaster import Forecaster, own_copy
 from fedmaas.forecasting.forecasts import Scores, score
 from fedmaas.forecasting.settings import ForecastSettings
 from fedmaas.forecasting.windows import History
@@ -96,11 +96,21 @@ def test_training_learns_what_a_private_covariate_does():
     values = {"rounds": 1, "local_steps": 60, "tuning_steps": 0, "width": 8, "learning_rate": 0.03}
     settings = ForecastSettings(**TINY | values, horizon=6)
 
-    trained = trained_alone(
-        History(demand, settings, demand.steps), settings, ("offer",), lambda: 0
-    )
+    fresh = own_copy(None, History(demand, settings, demand.steps), settings, ("offer",))
+    trained = fresh.tuned(settings, lambda: None)
 
     assert trained.relative_error < 0.7
+
+
+def test_a_ruined_shared_model_is_not_tuned(caplog):
+    settings = ForecastSettings(**TINY)
+    history, model = History(made_up(), settings, 720), Architecture.of(settings)
+    ruined = np.random.default_rng(0).normal(0, 40, model.size).astype(np.float32)
+    assert np.array_equal(
+        own_copy(model.initial(5), history, settings, ()).vector, model.initial(5)
+    )
+    assert np.array_equal(own_copy(ruined, history, settings, ()).vector, model.initial(0))
+    assert "starts afresh" in caplog.text
 
 
 def test_scores_follow_their_definitions_and_skip_missing_counts():

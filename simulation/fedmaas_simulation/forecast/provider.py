@@ -9,7 +9,7 @@ from fedmaas.arrays import Floats, Ints
 from fedmaas.forecasting.architecture import Architecture
 from fedmaas.forecasting.baseline import known_mean
 from fedmaas.forecasting.demand import Demand
-from fedmaas.forecasting.forecaster import Explanation, Forecaster, own_copy, trained_alone
+from fedmaas.forecasting.forecaster import Explanation, Forecaster, own_copy
 from fedmaas.forecasting.forecasts import Forecasts, Scores, score
 from fedmaas.forecasting.windows import History
 from fedmaas_simulation.forecast.settings import BacktestSettings
@@ -50,7 +50,7 @@ def evaluate(
         "shared": Forecaster(Architecture.of(settings), shared, History(released, settings, until)),
     }
     if settings.alone:
-        methods["alone"] = trained_alone(history, settings, private, tick)
+        methods["alone"] = own_copy(None, history, settings, private).tuned(settings, tick)
 
     cutoffs = exact.midnights(history.until, exact.steps)
     asked = cutoffs if backtest else np.array([exact.steps])

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import matplotlib.dates
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import PercentFormatter
 
 from fedmaas.arrays import Floats
@@ -51,10 +51,10 @@ def _section(outcome: Outcome) -> dict[str, Any]:
 
 
 def _from_busiest_to_quiet(forecasts: Forecasts) -> list[int]:
-    sizes = np.bincount(forecasts.series, forecasts.quantiles[..., 1].sum(1) + 1e-6)
-    ranked = np.argsort(-sizes)[: max(np.count_nonzero(sizes >= 1), np.count_nonzero(sizes) > 0)]
-    places = np.unique(np.linspace(0, len(ranked) * 0.75, 4).astype(int))
-    return ranked[places[places < len(ranked)]].tolist()  # type: ignore[no-any-return]
+    sizes = np.bincount(forecasts.series, forecasts.quantiles[..., 1].sum(1))
+    ranked = sorted(set(forecasts.series.tolist()), key=lambda row: -sizes[row])
+    ranked = [row for row in ranked if sizes[row] >= 1] or ranked
+    return [ranked[at] for at in sorted({len(ranked) * n // 4 for n in range(4)}) if ranked]
 
 
 def _fan(forecasts: Forecasts, row: int, axes: Axes) -> None:
@@ -76,8 +76,9 @@ def _fan(forecasts: Forecasts, row: int, axes: Axes) -> None:
     labels = ["counted", "median", "80% interval"]
     axes.legend([counted, line, band], labels, ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
     axes.set_ylim(bottom=0)
-    axes.xaxis.set_major_locator(dates := AutoDateLocator(minticks=3, maxticks=7))
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(dates))
+    dates: Any = matplotlib.dates  # It has no type hints.
+    axes.xaxis.set_major_locator(ticks := dates.AutoDateLocator(minticks=3, maxticks=7))
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks))
 
 
 def _bars(shares: Mapping[str, float], axes: Axes) -> None:

@@ -160,7 +160,7 @@ def _check(
 
 def _ticker(progress: Progress, settings: BacktestSettings, providers: int) -> Callable[[], None]:
     tuning = math.ceil(settings.tuning_steps / TUNING_STRETCH)
-    size = providers * (tuning + settings.alone * (settings.rounds + tuning))
+    size = providers * (1 + settings.alone) * (settings.rounds + tuning)
     stage = "Tuning, and training alone" if settings.alone else "Tuning"
     done = itertools.count(1)
     return lambda: progress(stage, next(done), size)

@@ -10,4 +10,6 @@ class BacktestSettings(ForecastSettings, Source):
     def run(self, interval: int, providers: int) -> ForecastSettings:
         """The part that a coordinator publishes."""
         shared = self.model_dump(include=set(ForecastSettings.model_fields))
-        return ForecastSettings(**shared | {"interval": interval, "nodes": max(2, providers)})
+        return ForecastSettings.model_validate(
+            shared | {"interval": interval, "nodes": max(2, providers)}
+        )

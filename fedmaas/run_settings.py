@@ -15,13 +15,13 @@ from fedmaas.settings import Settings, Values, build, flatten
 class PrivacySettings(Settings):
     protocol: Literal["private", "sum_only", "plain"] = "private"
     """Uploads are clipped, masked and noised; clipped and masked; or sent as they are."""
-    epsilon: float = Field(4.0, ge=0.01, le=100)
+    epsilon: float = Field(default=4.0, ge=0.01, le=100)
     """What the whole run may cost one consumer, with all their trips."""
-    delta: float = Field(1e-5, ge=1e-15, le=1e-2)
+    delta: float = Field(default=1e-5, ge=1e-15, le=1e-2)
     """The chance that epsilon does not hold."""
-    rounds_per_consumer: int = Field(16, ge=1, le=50_000)
+    rounds_per_consumer: int = Field(default=16, ge=1, le=50_000)
     """The number of uploads that share a consumer's epsilon."""
-    min_cohort: int = Field(10, ge=1, le=100_000)
+    min_cohort: int = Field(default=10, ge=1, le=100_000)
     """The fewest consumers in a sum that a keeper unmasks."""
 
 

@@ -42,6 +42,11 @@ class Demand:
     def before(self, step: int) -> "Demand":
         return replace(self, counts=self.counts[:, : max(step, 0)])
 
+    def since(self, step: int) -> "Demand":
+        covariates = {name: values[:, step:] for name, values in self.covariates.items()}
+        start = self.start + step * np.timedelta64(self.interval, "s")
+        return replace(self, start=start, counts=self.counts[:, step:], covariates=covariates)
+
     def midnights(self, first: int, last: int) -> Ints:
         """The first step of each day, among the steps from `first` to before `last`."""
         steps = np.arange(first - 1, last)

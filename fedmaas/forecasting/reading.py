@@ -68,7 +68,8 @@ def read_demand(
     counts, filled = _add_up(cells, rows.counts, shape)
     if files[0].trips:
         days = times.astype("datetime64[D]")
-        counts[:, ~np.isin(days, days[filled.any(0)])] = np.nan  # such as a month's missing file
+        if not source.absent_is_zero:  # A day without a trip may be a month's missing file.
+            counts[:, ~np.isin(days, days[filled.any(0)])] = np.nan
     else:
         _refuse_repeats(rows, filled.ravel()[cells] * ~np.isnan(rows.counts), source, path)
         absent = np.bincount(cells, minlength=counts.size).reshape(shape) == 0

@@ -109,7 +109,7 @@ class Source(Settings):
     series: tuple[str, ...] = ()
     """The series or places to keep. By default, all that appear."""
     absent_is_zero: bool = False
-    """Whether a long table leaves out the rows whose count is zero."""
+    """Whether a row that a long table leaves out, or a day without any trip, counts as zero."""
     timezone: str = ""
     """The wall clock that demand follows, such as America/New_York."""
     holidays: str = "US"

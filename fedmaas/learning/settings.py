@@ -24,7 +24,7 @@ class LearningSettings(Settings):
     curved: bool = True
     """Both networks also get the square of satisfaction."""
 
-    discount: float = Field(0.97, ge=0, lt=1)
+    discount: float = Field(default=0.97, ge=0, lt=1)
     """Gamma of equation 8."""
     tau: Rate = 1.0
     """How far the targets move towards their networks in a round (equations 10 and 11)."""
@@ -34,7 +34,7 @@ class LearningSettings(Settings):
     """Adam's learning rate for the critic."""
     final_rate: Share = 0.0
     """The share of each learning rate that is left at the end of the run. It falls linearly."""
-    momentum: float = Field(0.3, ge=0, lt=1)
+    momentum: float = Field(default=0.3, ge=0, lt=1)
     """Adam's beta 1."""
 
     spread_start: Share = 0.2
@@ -46,16 +46,16 @@ class LearningSettings(Settings):
     random_decay: Share = 1.0
     """The share of that chance that is left at the end of the run. It falls geometrically."""
 
-    warm_up: float = Field(0.1, ge=0, lt=1)
+    warm_up: float = Field(default=0.1, ge=0, lt=1)
     """The share of the run for which the actor is still, while the critic finds the values."""
-    saturation_penalty: float = Field(0.002, ge=0, le=1000)
+    saturation_penalty: float = Field(default=0.002, ge=0, le=1000)
     """The cost of the actor's squared outputs before the activation."""
     own_baseline: bool = True
     """Take a consumer's mean error off each of their errors. It needs two samples or more."""
 
     unit_gradients: bool = True
     """Scale each block of a consumer's gradient to norm 1, the most that clipping lets through."""
-    actor_budget: float = Field(0.25, gt=0, lt=1)
+    actor_budget: float = Field(default=0.25, gt=0, lt=1)
     """The actor's share of a round's privacy budget. The critic has the rest."""
 
 

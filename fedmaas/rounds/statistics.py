@@ -40,7 +40,8 @@ def encode(outcomes: Floats, losses: Floats) -> Floats:
 def encode_sum(outcomes: Floats, loss: float, samples: int) -> Floats:
     """(LENGTH,) for a plain round, whose travellers are not the owners of its samples."""
     sums = np.append(outcomes.sum(axis=0), loss * samples)
-    return (sums - counts(len(outcomes), samples) * _CENTRE) / _SPREAD
+    encoded: Floats = (sums - counts(len(outcomes), samples) * _CENTRE) / _SPREAD
+    return encoded
 
 
 def counts(travellers: int, losses: int) -> Floats:

@@ -39,13 +39,33 @@ class Feed:
     def _read(self, path: Path) -> Demand:
         config = self._config
         demand = read_demand(config.name, path, config, config.shared_covariates, config.interval)
-        if demand.from_trips and not config.series and config.trip_epsilon:
-            raise InputError(
-                f"{path} holds trips, and one trip can put a place on its list of series, which is "
-                "public: name the places in the setting series"
-            )
+        if config.trip_epsilon and (demand.from_trips or config.absent_is_zero):
+            demand = self._hide_rows(demand, path)
         if missing := set(config.private_covariates) - demand.covariates.keys():
             raise InputError(f"{path} has no values in a column {min(missing)!r}: add them")
+        return demand
+
+    def _hide_rows(self, demand: Demand, path: Path) -> Demand:
+        """Here a row exists only if there was a trip, so nothing public may follow from one row."""
+        if not self._config.series:
+            raise InputError(
+                f"one trip in {path} can put a place on its list of series, which is public: "
+                "name the places in the setting series"
+            )
+        if self._config.shared_covariates:
+            raise InputError(
+                f"{path} has covariates only where it has trips, and shared ones are public: "
+                "give it a row for every count, zeros too"
+            )
+        # The first and the last day would tell the hours of the first and the last trip.
+        first, last = demand.times(np.array([0, demand.steps - 1])).astype("datetime64[D]")
+        demand = demand.before(demand.step_at(last)).since(demand.step_at(first + 1))
+        days = demand.times(np.arange(demand.steps)).astype("datetime64[D]")
+        if len(empty := np.setdiff1d(days, days[~np.isnan(demand.counts).all(0)])):
+            raise InputError(
+                f"{path} has no trip on {empty[0]}, and leaving that day out would show it: add "
+                "its trips, set absent_is_zero if there were none, or give a table of counts"
+            )
         return demand
 
     def _state(self) -> object:

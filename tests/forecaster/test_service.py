@@ -47,11 +47,46 @@ def test_only_intervals_that_ended_before_the_file_was_written_are_closed(tmp_pa
     assert feed.news() is None
 
 
+def trips(folder, *times):
+    rows = "".join(f"\n2024-01-0{time}:10,7" for time in times)
+    (path := folder / "trips.csv").write_text(f"pickup_datetime,PULocationID{rows}")
+    return path
+
+
 def test_a_node_that_reads_trips_must_be_told_its_places(tmp_path):
-    (path := tmp_path / "trips.csv").write_text("pickup_datetime,PULocationID\n2024-01-01 23:10,7")
+    path = trips(tmp_path, "1 08", "2 00", "3 23")
     with pytest.raises(InputError, match="name the places"):
         Feed(config(demand=path)).news()
-    assert Feed(config(demand=path, series=["7", "8"])).news().counts.tolist() == [[1], [0]]
+    counts = Feed(config(demand=path, series=["7", "8"])).news().counts
+    assert counts.tolist() == [[1] + [0] * 23, [0] * 24]
+
+
+@pytest.mark.parametrize("extra", ["1 03", "3 12", "5 20"])
+def test_one_more_trip_changes_neither_the_span_nor_which_counts_are_missing(tmp_path, extra):
+    usual, values = (
+        ("1 08", "2 09", "4 09", "5 09", "5 10"),
+        {"series": ["7"], "absent_is_zero": True},
+    )
+    one, other = (
+        Feed(config(demand=trips(tmp_path, *times), **values)).news()
+        for times in (usual, (*usual, extra))
+    )
+    assert (one.start, one.steps) == (other.start, other.steps) == (np.datetime64("2024-01-02"), 72)
+    assert np.abs(one.counts - other.counts).sum() <= 1
+
+
+def test_a_day_without_trips_is_not_released_as_missing(tmp_path):
+    path = trips(tmp_path, "1 08", "2 09", "4 09", "5 23")
+    with pytest.raises(InputError, match="no trip on 2024-01-03"):
+        Feed(config(demand=path, series=["7"])).news()
+
+
+def test_covariates_that_would_show_the_zeros_are_refused(tmp_path):
+    rows = "".join(f"\n7,2024-01-01 0{hour}:00,1,0.5" for hour in (0, 1, 3, 4))
+    (path := tmp_path / "long.csv").write_text(f"unique_id,ds,y,rain{rows}")
+    values = {"series": ["7"], "absent_is_zero": True, "covariates": ["rain"]}
+    with pytest.raises(InputError, match="zeros too"):
+        Feed(config(demand=path, **values)).news()
 
 
 def test_simulated_demand_keeps_its_past_and_is_labelled():
@@ -102,7 +137,6 @@ def test_a_node_takes_in_new_data_outlives_a_bad_file_and_publishes_no_revision(
     assert own_after != own
 
 
-@pytest.mark.long
 def test_a_node_killed_mid_round_rejoins_and_the_run_finishes(tmp_path):
     authority, keeper = Authority.create(tmp_path / "ca"), Keeper(tmp_path / "keeper")
     key = keeper.public_key().hex()

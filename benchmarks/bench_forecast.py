@@ -42,23 +42,23 @@ def ours(demand: Demand, settings: ForecastSettings) -> Step:
     return lambda: fit(model, start, history, STEPS, 0.001, 180, settings.batch, random)
 
 
-def peer(demand: Demand, settings: ForecastSettings) -> tuple[Step, int]:
-    """The same width, heads, lengths and number of variables of each kind, with no dropout."""
+def peer(demand: Demand, settings: ForecastSettings, ahead: int, past: int) -> tuple[Step, int]:
+    """The same width, heads, lengths, calendar and static variables, with no dropout.
+
+    It has `ahead` numeric variables that are known ahead, and `past` that are not.
+    """
     import pandas as pd
     from pytorch_forecasting import QuantileLoss, TemporalFusionTransformer, TimeSeriesDataSet
 
     model, steps = Architecture.of(settings), np.arange(demand.steps)
-    # Its decoder's variables are also its encoder's, so the two totals are matched instead.
-    known = [
-        f"known {i}" for i in range((len(model.past) + len(model.future)) // 2 - len(CALENDAR))
-    ]
+    known, unknown = [f"known {i}" for i in range(ahead)], [f"past {i}" for i in range(1, past)]
     static = [f"static {i}" for i in range(len(model.static))]
     random, times = np.random.default_rng(0), calendar(demand.times(steps), "US")
     table = pd.concat(
         pd.DataFrame(
             {"series": name, "step": steps, "count": counts}
             | {variable: values.astype(str) for variable, values in times.items()}
-            | {variable: random.random(len(steps)) for variable in known[1:]}
+            | {variable: random.random(len(steps)) for variable in known + unknown}
             | {variable: random.random() for variable in static}
         )
         for name, counts in zip(demand.series, demand.counts, strict=True)
@@ -72,8 +72,8 @@ def peer(demand: Demand, settings: ForecastSettings) -> tuple[Step, int]:
         max_prediction_length=settings.horizon,
         static_reals=static,
         time_varying_known_categoricals=list(CALENDAR),
-        time_varying_known_reals=known[1:],
-        time_varying_unknown_reals=["count"],
+        time_varying_known_reals=known,
+        time_varying_unknown_reals=["count", *unknown],
     )
     network = TemporalFusionTransformer.from_dataset(
         windows,
@@ -98,18 +98,31 @@ def peer(demand: Demand, settings: ForecastSettings) -> tuple[Step, int]:
 
 
 def speed() -> None:
+    """The peer's encoder reads all of its decoder's variables, so sizes can match in two ways."""
     demand, rows = made_up(20, 12), []
     for settings in (ForecastSettings(), ForecastSettings(width=32, batch=128, context=168)):
+        model = Architecture.of(settings)
+        ahead, past = (len(group) - len(CALENDAR) for group in (model.future, model.past))
+        matches = {"the same variables": (ahead, past), "the encoder's variables": (past - 1, 1)}
         with warnings.catch_warnings(action="ignore"):
-            theirs, their_size = peer(demand, settings)
-            seconds = side_by_side(ours(demand, settings), theirs, seconds=3)
-        rates = [f"{STEPS * settings.batch / each:,.0f}" for each in seconds]
+            peers = [peer(demand, settings, *counts) for counts in matches.values()]
+            own, *theirs = side_by_side(ours(demand, settings), *(p for p, _ in peers), seconds=3)
         shape = f"{settings.width}, {settings.context}, {settings.batch}"
-        sizes = f"{Architecture.of(settings).size:,} / {their_size:,}"
-        rows.append([shape, sizes, *rates, f"{seconds[1] / seconds[0]:.1f}"])
+        for match, (_, size), seconds in zip(matches, peers, theirs, strict=True):
+            rates = [f"{STEPS * settings.batch / each:,.0f}" for each in (own, seconds)]
+            rows.append(
+                [shape, match, f"{model.size:,} / {size:,}", *rates, f"{seconds / own:.1f}"]
+            )
     print_table(
         "Training windows a CPU second, with the cutting of windows",
-        ["width, context, batch", "parameters", "fedmaas", "pytorch-forecasting", "ratio"],
+        [
+            "width, context, batch",
+            "the peer has",
+            "parameters",
+            "fedmaas",
+            "pytorch-forecasting",
+            "ratio",
+        ],
         rows,
     )
 
@@ -120,7 +133,7 @@ def memory() -> None:
     for (series, weeks), context in itertools.product([(20, 12), (200, 104)], (24, 168)):
         demand, settings = made_up(series, weeks), ForecastSettings(context=context)
         tracemalloc.start()
-        train = ours(demand, settings)
+        (train := ours(demand, settings))()
         held, _ = tracemalloc.get_traced_memory()
         tracemalloc.reset_peak()
         train()
@@ -148,3 +161,7 @@ def noise() -> None:
         ["fedmaas", "OpenDP, from 20,000"],
         [[duration(own), duration(50 * theirs)]],
     )
+
+
+if __name__ == "__main__":
+    main()

@@ -47,7 +47,8 @@ class History:
         self.validation_days = settings.validation_days
         self.until = min(until, demand.steps)
         held_out = min(self.validation_days, max(1, self.until // self.day // 4))
-        self.fitted = self.until - held_out * self.day
+        self.fitted = max(0, self.until - held_out * self.day)
+        self._chances: dict[float, Floats] = {}
         self._noise = demand.noise_variance
         # Missing values on both sides spare every look-up a check of its bounds.
         self._margin = max(LAG_WEEKS * self.week, self.context, 7 * self.day)
@@ -171,11 +172,24 @@ class History:
 
         A series is drawn in proportion to its spread, so that the loss weighs errors as WAPE does.
         """
-        until = max(self.fitted, 0)
-        days = until // self.day
-        first = until - days * self.day
-        counts = self.demand.counts[:, first:until].reshape(len(self._counts), days, self.day)
-        levels = known_mean(counts)
+        if half_life_days not in self._chances:
+            self._chances[half_life_days] = self._running_chances(half_life_days)
+        running, (days, first) = self._chances[half_life_days], divmod(self.fitted, self.day)
+
+        def draw() -> tuple[Ints, Ints]:
+            picks = np.searchsorted(running, random.random(size) * running[-1], side="right")
+            series, day = np.divmod(picks, days - 1)
+            return series, first + (day + 1) * self.day + random.integers(self.day, size=size)
+
+        return (draw() for _ in itertools.count())
+
+    def _running_chances(self, half_life_days: float) -> Floats:
+        """Summed up over each series and each day but the first."""
+        days, first = divmod(self.fitted, self.day)
+        counts = self.demand.counts[:, first : self.fitted].reshape(
+            len(self._counts), days, self.day
+        )
+        levels = np.stack([known_mean(row) for row in counts])
         # The day before sets the chance: the day's own counts would bias the quantiles.
         chances = spread(np.maximum(levels[:, :-1], 0), self._noise) * ~np.isnan(levels[:, 1:])
         chances = np.nan_to_num(chances).astype(np.float64)
@@ -186,14 +200,7 @@ class History:
             )
         chances /= np.maximum(chances.sum(0), 1e-9)
         age = np.arange(days - 1)[::-1] * self.day * self.demand.interval / 86_400
-        running = np.cumsum(chances * 0.5 ** np.minimum(age / half_life_days, 20))
-
-        def draw() -> tuple[Ints, Ints]:
-            picks = np.searchsorted(running, random.random(size) * running[-1], side="right")
-            series, day = np.divmod(picks, days - 1)
-            return series, first + (day + 1) * self.day + random.integers(self.day, size=size)
-
-        return (draw() for _ in itertools.count())
+        return np.cumsum(chances * 0.5 ** np.minimum(age / half_life_days, 20))
 
     def _describe(self, counts: Floats, level: Floats, distances: Floats, at: Ints) -> Variables:
         """The static variables, from the last week. They stand in for the series' name."""
@@ -239,6 +246,6 @@ def _growth(excess: Floats, usual: Floats) -> Floats:
 
 
 def _standardised(values: Floats, fitted: int) -> Floats:
-    seen = values[:, : max(fitted, 0)]
+    seen = values[:, :fitted]
     seen = seen[~np.isnan(seen)].astype(np.float64)
     return (values - seen.mean()) / (seen.std() or 1) if len(seen) else values * np.nan

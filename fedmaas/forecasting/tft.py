@@ -71,7 +71,7 @@ def _unpack(model: Architecture, vector: Tensor) -> Parameters:
 
 
 def _by_window(rows: Tensor, windows: int) -> Tensor:
-    return rows.unflatten(0, (-1, windows)).transpose(0, 1)
+    return torch.unflatten(rows, 0, (-1, windows)).transpose(0, 1)
 
 
 def _linear(p: Parameters, name: str, x: Tensor) -> Tensor:

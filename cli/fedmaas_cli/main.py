@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import signal
 import sys
 
 import typer
@@ -20,6 +21,8 @@ def main() -> None:
     )
     for module in pkgutil.iter_modules(commands.__path__):
         app.add_typer(importlib.import_module(f"{commands.__name__}.{module.name}").app)
+    # A shell starts a background job with SIGINT ignored, and `kill -INT` should still stop it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         app(prog_name="fedmaas")
     except (FedmaasError, OSError) as error:

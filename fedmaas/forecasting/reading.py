@@ -1,6 +1,7 @@
 """From a provider's files to its counts on a regular grid. Whatever is ambiguous is refused."""
 
 import logging
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -121,6 +122,8 @@ class _Rows:
         if not files[0].trips and (unknown := set(source.series) - found):
             raise InputError(f"{path} has no series {min(unknown)!r}: check the setting series")
         names = sorted(set(source.series) or found, key=lambda n: (n.isdigit() * len(n), n))
+        if not source.series:
+            _refuse_lookalikes(names, path)
         index = {name: position for position, name in enumerate(names)}
 
         def spread(columns: list[np.ndarray]) -> np.ndarray:
@@ -163,6 +166,17 @@ class _Rows:
         if not ends_the_day and latest > self.times[keep].min():
             keep &= self.times < latest
         return self.where(keep)
+
+
+def _refuse_lookalikes(names: list[str], path: Path) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if other != name:
+            raise InputError(
+                f"{path} has both {other!r} and {name!r}: spell a series one way, or, if they "
+                "are two, list all the series in the setting series"
+            )
 
 
 def _own_interval(rows: _Rows, wanted: int | None, path: Path) -> int:

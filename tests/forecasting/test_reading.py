@@ -92,6 +92,13 @@ def test_what_is_ambiguous_is_refused_by_series_and_time(read, rows, source, mes
         read("time,a", *rows, **source)
 
 
+def test_one_series_in_two_spellings_is_refused_unless_both_are_listed(read):
+    lines = "ds,unique_id,y", *hours("2024-01-01", (0, "North,1"), (1, "north,2"))
+    with pytest.raises(InputError, match="both 'North' and 'north'"):
+        read(*lines)
+    assert read(*lines, series=["North", "north"]).series == ("North", "north")
+
+
 def test_rows_that_could_be_trips_or_counts_are_refused(read):
     with pytest.raises(InputError, match=r"count_column.*place_column"):
         read("time,zone,passengers", *hours("2024-01-01", (0, "a,1"), (1, "a,2")))

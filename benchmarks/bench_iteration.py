@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchmarks.bench_update import peer_update
+from benchmarks.bench_update import peer_update, simulated_buffer
 from benchmarks.timing import duration, print_table
 from fedmaas.planning.network import Network
 from fedmaas.planning.reference import reference_plan
@@ -40,7 +40,8 @@ def our_iterations(world: World, count: int) -> None:
 
 def peer_iterations(world: World) -> Callable[[int], None]:
     """The same consumers' step, planned by CVXPY and HiGHS, then one Stable-Baselines3 update."""
-    world, update = World(world.city, Cvxpy(world.network)), peer_update(256, 128)
+    world = World(world.city, Cvxpy(world.network))
+    update = peer_update(simulated_buffer(), 256, 128)
     rng = np.random.default_rng(0)
     tastes = world.draw_people(10, rng).tastes
 

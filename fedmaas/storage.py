@@ -18,9 +18,14 @@ class Database:
 
     `kind` says what the file holds, such as "keeper's log", and is stamped on it. `schema` has one
     script of statements for each format version, so an older file is upgraded by the later ones.
+
+    With `self_contained`, each commit goes on from the write-ahead log into the file itself. That
+    costs another sync, and means that the file forgets nothing if it is moved alone.
     """
 
-    def __init__(self, path: Path | str, kind: str, *schema: str) -> None:
+    def __init__(
+        self, path: Path | str, kind: str, *schema: str, self_contained: bool = False
+    ) -> None:
         self._name = f"the {kind} {path}"
         self._lock = threading.RLock()
         try:
@@ -33,6 +38,8 @@ class Database:
             raise InputError(f"cannot open {self._name} ({error}): check its path") from None
         try:
             self._prepare(zlib.crc32(kind.encode()) >> 1, schema)
+            if self_contained:
+                self._connection.execute("PRAGMA wal_autocheckpoint = 1")
         except sqlite3.DatabaseError as error:
             self.close()
             raise InputError(f"cannot read {self._name} ({error}): check its path") from None

@@ -110,9 +110,9 @@ class Ledger:
         self._simulated = simulated
         self._clock = clock
         self._period = limits.renewal_days * _DAY if limits.renewal_days else math.inf
-        self._database = Database(path, "privacy ledger", _SCHEMA + OUTBOX_SCHEMA)
-        # Charges that stayed in the write-ahead log would be lost if the file were moved alone.
-        self._database.query("PRAGMA wal_autocheckpoint = 1")
+        self._database = Database(
+            path, "privacy ledger", _SCHEMA + OUTBOX_SCHEMA, self_contained=True
+        )
         self._outbox = Outbox(self._database)
         self._latest: tuple[bytes | None, float] = None, math.inf  # terms that passed, and cost
 

@@ -39,9 +39,7 @@ class SharedModel:
 class NodeStore:
     def __init__(self, path: Path | str) -> None:
         self._path = path
-        self._database = Database(path, "forecaster node's store", _SCHEMA)
-        # Releases that stayed in the write-ahead log would be lost if the file were moved alone.
-        self._database.query("PRAGMA wal_autocheckpoint = 1")
+        self._database = Database(path, "forecaster node's store", _SCHEMA, self_contained=True)
         self.outbox = Outbox(self._database)
 
     def release(self, demand: Demand, epsilon: float) -> Demand:

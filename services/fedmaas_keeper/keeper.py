@@ -32,9 +32,8 @@ class Keeper:
 
     def __init__(self, folder: Path | None, min_cohort: int = MIN_COHORT) -> None:
         self._min_cohort = min_cohort
-        self._log = Database(folder / FILE_NAME if folder else MEMORY, "keeper's log", _SCHEMA)
-        # Otherwise the key would be in the file, and the answers only in the write-ahead log.
-        self._log.query("PRAGMA wal_autocheckpoint = 1")
+        path = folder / FILE_NAME if folder else MEMORY
+        self._log = Database(path, "keeper's log", _SCHEMA, self_contained=True)
         with self._log.transaction() as sql:
             sql.execute(
                 "INSERT INTO identity SELECT ? WHERE NOT EXISTS (SELECT * FROM identity)",

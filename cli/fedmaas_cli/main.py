@@ -1,6 +1,7 @@
 """The entry point: finds the commands, and turns a failure into one line."""
 
 import importlib
+import os
 import pkgutil
 import signal
 import sys
@@ -12,6 +13,8 @@ from fedmaas_cli import commands
 
 
 def main() -> None:
+    # gRPC's core reads this on import. It would write among our logs, errors and progress bars.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     app = typer.Typer(
         help="Journey planning that learns from consumers without collecting their data.",
         no_args_is_help=True,

@@ -1,7 +1,6 @@
 """What the commands that call a coordinator share: their options, and how answers are printed."""
 
 import json
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -36,8 +35,6 @@ Out = Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")]
 
 
 def client(address: str, certs: Path, patience: float = PATIENCE) -> "Client":
-    # gRPC's core would print each failed handshake beside our one line. It reads this on import.
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     from fedmaas.client import Client
 
     return Client(address, certs, patience=patience)

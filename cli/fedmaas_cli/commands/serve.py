@@ -24,8 +24,6 @@ def serve(
     supervised: Annotated[bool, typer.Option("--supervised")] = False,
     show_help: Annotated[bool, typer.Option("--help")] = False,
 ) -> None:
-    # gRPC's core would otherwise write plain text among the JSON lines. It reads this on import.
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     from fedmaas import settings
     from fedmaas.rpc import flags, process
 

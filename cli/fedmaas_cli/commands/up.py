@@ -1,6 +1,5 @@
 """`fedmaas up`"""
 
-import os
 from typing import Annotated
 
 import typer
@@ -31,7 +30,6 @@ def up(
     It takes the options of `simulate` and leaves the same run folder. A process that dies is
     started again. endpoints.json in the folder has their addresses.
     """
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its core would write across the progress bar.
     from fedmaas_cli.terminal import run_and_show
     from fedmaas_simulation.processes import Processes
 

@@ -6,6 +6,7 @@ Each call takes the channel's deadline unless it passes a `timeout`; None means 
 import ipaddress
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar, cast
@@ -45,7 +46,7 @@ def connect_async(
     return cast(grpc.aio.Channel, channel)
 
 
-class _Channel(Generic[_Raw]):
+class _Channel(ABC, Generic[_Raw]):
     """gRPC fixes a channel's certificate for life, so a renewal opens another underneath."""
 
     def __init__(
@@ -87,11 +88,11 @@ class _Channel(Generic[_Raw]):
     def _explain(self, error: grpc.RpcError) -> FedmaasError:
         return error_of(error.code(), error.details() or error.code().name, self._server)
 
-    def _single(self, start: Callable[..., Any]) -> Callable[..., Any]:
-        raise NotImplementedError
+    @abstractmethod
+    def _single(self, start: Callable[..., Any]) -> Callable[..., Any]: ...
 
-    def _stream(self, start: Callable[..., Any]) -> Callable[..., Any]:
-        raise NotImplementedError
+    @abstractmethod
+    def _stream(self, start: Callable[..., Any]) -> Callable[..., Any]: ...
 
     def unary_unary(self, path: str, **codecs: Any) -> Callable[..., Any]:
         return self._single(self._method("unary_unary", path, codecs))
